@@ -1,0 +1,73 @@
+package api
+
+// Status is the answer of /api/v1/status.
+type Status struct {
+	// ServerVersion is the version of the program that answers.
+	ServerVersion string `json:"serverVersion"`
+	// FilesReady and RegistryReady match /readyz and /readyz/registry.
+	FilesReady    bool            `json:"filesReady"`
+	RegistryReady bool            `json:"registryReady"`
+	Source        SourceStatus    `json:"source"`
+	Checksum      ChecksumStatus  `json:"checksum"`
+	Cache         CacheStatus     `json:"cache"`
+	Archives      []ArchiveStatus `json:"archives"`
+}
+
+// SourceStatus says what is being served and whether it can be read.
+type SourceStatus struct {
+	Name  string `json:"name"`
+	Error string `json:"error,omitempty"`
+}
+
+// ChecksumState says how far the ISO's SHA-512 has been established.
+type ChecksumState string
+
+// The states of the checksum.
+const (
+	// ChecksumUnchecked: nothing has been hashed.
+	ChecksumUnchecked ChecksumState = "unchecked"
+	ChecksumHashing   ChecksumState = "hashing"
+	// ChecksumComputed: the ISO was hashed, but there was no sum to compare with.
+	ChecksumComputed ChecksumState = "computed"
+	// ChecksumVerified: the ISO was hashed and matched the expected sum.
+	ChecksumVerified ChecksumState = "verified"
+	ChecksumMismatch ChecksumState = "mismatch"
+)
+
+// ChecksumStatus reports on the ISO's SHA-512.
+type ChecksumStatus struct {
+	State      ChecksumState `json:"state"`
+	Expected   string        `json:"expected,omitempty"`
+	Actual     string        `json:"actual,omitempty"`
+	BytesDone  int64         `json:"bytesDone"`
+	BytesTotal int64         `json:"bytesTotal"`
+}
+
+// CacheStatus says where the index cache is and how much of it this release uses.
+type CacheStatus struct {
+	Dir   string `json:"dir"`
+	Bytes int64  `json:"bytes"`
+}
+
+// IndexState is an archive's place on the way to being served.
+type IndexState string
+
+// The states of an archive's index.
+const (
+	IndexPending  IndexState = "pending"
+	IndexBuilding IndexState = "indexing"
+	IndexReady    IndexState = "ready"
+	IndexFailed   IndexState = "failed"
+)
+
+// ArchiveStatus reports on one archive's index.
+type ArchiveStatus struct {
+	Path  string     `json:"path"`
+	Group string     `json:"group"`
+	State IndexState `json:"state"`
+	// BytesDone counts the bytes of the archive read so far, out of Size.
+	BytesDone  int64  `json:"bytesDone"`
+	Size       int64  `json:"size"`
+	CacheBytes int64  `json:"cacheBytes"`
+	Error      string `json:"error,omitempty"`
+}
