@@ -1,0 +1,42 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+ISO ?= testdata/sample/harvester-v1.8.0-amd64.iso
+LISTEN ?= 127.0.0.1:8080
+BENCH ?= .
+TAGS := integration,cluster,bench
+LDFLAGS = -s -w -X main.version=$(VERSION)
+
+export UPGRADE_REPO_TOOLS ?= /var/tmp/upgrade-repo/tools
+export PATH := $(UPGRADE_REPO_TOOLS)/bin:$(UPGRADE_REPO_TOOLS)/conda/bin:$(PATH):/usr/sbin
+export CGO_ENABLED = 0
+
+.PHONY: help build run test test-all bench lint tools
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
+
+build: ## Build the programs into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+run: ## Serve ISO=path, or a small sample release
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/isotool
+	bin/isotool serve '$(ISO)' --listen '$(LISTEN)'
+
+test: ## Run the tests that need only Go
+	go test ./...
+
+test-all: tools ## Also run the suites that need real tools, and the race detector (needs root)
+	go test -tags integration -p 2 -timeout 30m ./...
+	CGO_ENABLED=1 go test -race -timeout 15m ./isotool/... ./repo/... ./server/...
+
+bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks rows (needs root)
+	go test -tags bench -count 1 -timeout 3h -v -run '$(BENCH)' ./cmd/isotool/bench
+
+lint: ## Run go vet and golangci-lint on all code
+	.ci/install lint
+	go vet -tags $(TAGS) ./...
+	golangci-lint run --build-tags $(TAGS) ./...
+
+tools: ## Install what test-all, test-cluster and bench need
+	.ci/install
+
+-include deploy/deploy.mk

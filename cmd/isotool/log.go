@@ -1,0 +1,25 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+)
+
+func addLogFlags(root *cobra.Command) {
+	format := formatText
+	root.PersistentFlags().Var(&format, "log-format", "write logs as text or json")
+	root.PersistentFlags().BoolP("verbose", "v", false, "log every request and step")
+}
+
+// newLogger logs to stderr as the global flags ask.
+func newLogger(cmd *cobra.Command) *slog.Logger {
+	options := &slog.HandlerOptions{}
+	if cmd.Flag("verbose").Value.String() == "true" {
+		options.Level = slog.LevelDebug
+	}
+	if cmd.Flag("log-format").Value.String() == string(formatJSON) {
+		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+}

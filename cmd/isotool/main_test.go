@@ -1,0 +1,36 @@
+package main
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+// runIsotool runs one command line in this process.
+func runIsotool(t *testing.T, args ...string) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	code := run(t.Context(), args, strings.NewReader(""), &stdout, &stderr)
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
+func TestWrongUsageExitsWith2(t *testing.T) {
+	for _, args := range [][]string{{"no-such-verb"}, {"version", "--no-such-flag"}, {"version", "-o", "xml"}, {"version", "extra"}} {
+		got := runIsotool(t, args...)
+		assert.Equal(t, exitUsage, got.code, args)
+		assert.Contains(t, got.stderr, "--help", args)
+		assert.Empty(t, got.stdout, args)
+	}
+}
+
+func TestShellCompletion(t *testing.T) {
+	assert.Contains(t, runIsotool(t, "completion", "bash").stdout, "__start_isotool")
+	assert.Contains(t, runIsotool(t, "__complete", "version", "-o", "").stdout, "json")
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+const (
+	barInterval  = 100 * time.Millisecond
+	lineInterval = 5 * time.Second
+)
+
+// byteProgress reports how many bytes are done, out of a total that is 0 while unknown.
+// It is called from a timer, so it should read counters that the workers bump.
+type byteProgress func() (done, total int64)
+
+// showProgress draws a bar on a terminal, and elsewhere prints an occasional line that
+// starts with "progress: ". Calling stop ends that and clears the bar; it may be called twice.
+func showProgress(cmd *cobra.Command, label string, progress byteProgress) (stop func()) {
+	draw := printLines
+	if stderr, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(stderr.Fd())) {
+		draw = drawBar
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		draw(ctx, cmd, printable(label), progress)
+	}()
+	return func() {
+		cancel()
+		<-stopped
+	}
+}
+
+func drawBar(ctx context.Context, cmd *cobra.Command, label string, progress byteProgress) {
+	bars := mpb.New(mpb.WithOutput(cmd.ErrOrStderr()), mpb.WithWidth(30), mpb.WithRefreshRate(barInterval))
+	bar := bars.AddBar(0,
+		mpb.PrependDecorators(decor.Name(label+" ")),
+		mpb.AppendDecorators(
+			decor.CountersKibiByte(" % .1f of % .1f"),
+			decor.AverageSpeed(decor.SizeB1024(0), "  % .0f"),
+		))
+	every(ctx, barInterval, func() {
+		done, total := progress()
+		bar.SetTotal(max(total, done), false)
+		bar.SetCurrent(done)
+	})
+	bar.Abort(true)
+	bars.Wait()
+}
+
+func printLines(ctx context.Context, cmd *cobra.Command, label string, progress byteProgress) {
+	every(ctx, lineInterval, func() {
+		done, total := progress()
+		if total <= 0 {
+			cmd.PrintErrf("progress: %s: %s\n", label, humanBytes(done))
+			return
+		}
+		cmd.PrintErrf("progress: %s: %s of %s (%d%%)\n", label, humanBytes(done), humanBytes(total), done*100/total)
+	})
+}
+
+// every calls tick once per interval until ctx ends.
+func every(ctx context.Context, interval time.Duration, tick func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			tick()
+		}
+	}
+}

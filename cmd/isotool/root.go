@@ -1,0 +1,44 @@
+package main
+
+import "github.com/spf13/cobra"
+
+const rootHelp = `isotool reads a Harvester ISO without mounting it, serves it as an upgrade
+repository and an OCI registry, and loads and cleans up a node's images.
+
+A SOURCE is an ISO file, a block device, an unpacked or mounted ISO directory,
+or the http(s) URL of an ISO.
+
+Exit codes: 0 done, 1 could not do it, 2 wrong usage, 3 the answer is no.`
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "isotool",
+		Short:         "Read, serve and preload a Harvester ISO",
+		Long:          rootHelp,
+		Version:       programVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	addLogFlags(root)
+
+	addGroup(root, "Read an ISO:")
+
+	addGroup(root, "Serve it:")
+
+	addGroup(root, "Plan an upgrade:")
+
+	addGroup(root, "On a node:")
+
+	addGroup(root, "Carry it to an air-gapped site:")
+
+	root.AddCommand(newVersionCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, verbs ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, verb := range verbs {
+		verb.GroupID = title
+		root.AddCommand(verb)
+	}
+}
