@@ -1,0 +1,124 @@
+package metadata
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Limits on an image list. Real ones have about 110 names in 6 KB.
+const (
+	MaxImageListSize  = 16 << 20
+	MaxImageListNames = 100_000
+)
+
+// ListArchiveDir holds a directory with one image list for each earlier version.
+const ListArchiveDir = "bundle/harvester/images-lists-archive"
+
+const (
+	archivedListName = "image_list_all.txt"
+	// currentListDir is never read: a race in Harvester's build can leave its list empty.
+	currentListDir = "current"
+)
+
+// ErrVersionNotListed reports an earlier version for which an ISO has no image list.
+var ErrVersionNotListed = errors.New("no image list")
+
+// ParseImageList returns the normalised names in a list, in order and once each. It skips
+// blank lines and comments that start with # or //. Any other line that is no image name
+// is an error that gives its number.
+func ParseImageList(r io.Reader) ([]string, error) {
+	data, err := readAtMost(r, MaxImageListSize)
+	if err != nil {
+		return nil, err
+	}
+	return parseImageList(data)
+}
+
+// ReadImageList is ParseImageList for a file.
+func ReadImageList(fsys fs.FS, name string) ([]string, error) {
+	return parseFile(fsys, name, MaxImageListSize, parseImageList)
+}
+
+func parseImageList(data []byte) ([]string, error) {
+	text, err := DecodeText(data)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{}
+	seen := map[string]bool{}
+	number, count := 0, 0
+	for line := range strings.Lines(text) {
+		number++
+		if line = stripComment(line); line == "" {
+			continue
+		}
+		if count++; count > MaxImageListNames {
+			return nil, fmt.Errorf("line %d: %w: the limit is %d names", number, ErrTooLarge, MaxImageListNames)
+		}
+		name, err := NormalizeName(line)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w; give one name a line, or start the line with #", number, err)
+		}
+		if !seen[name] {
+			seen[name] = true
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+// stripComment leaves a "//" that follows other text directly, so that a URL is an error
+// and not the image "https".
+func stripComment(line string) string {
+	line, _, _ = strings.Cut(line, "#")
+	line = " " + strings.ReplaceAll(line, "\t", " ")
+	line, _, _ = strings.Cut(line, " //")
+	return strings.TrimSpace(line)
+}
+
+// ListedVersions returns the earlier versions whose image lists an ISO carries, oldest first.
+func ListedVersions(fsys fs.FS) ([]string, error) {
+	entries, err := fs.ReadDir(fsys, ListArchiveDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	versions := []string{}
+	for _, entry := range entries {
+		if entry.Name() == currentListDir || entry.Type().IsRegular() {
+			continue
+		}
+		_, err := fs.Stat(fsys, path.Join(ListArchiveDir, entry.Name(), archivedListName))
+		if err == nil {
+			versions = append(versions, entry.Name())
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	slices.SortFunc(versions, CompareVersions)
+	return versions, nil
+}
+
+// ReadListedVersion returns the images of an earlier version, named with or without its
+// "v". A version that the ISO does not list is ErrVersionNotListed.
+func ReadListedVersion(fsys fs.FS, version string) ([]string, error) {
+	versions, err := ListedVersions(fsys)
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range versions {
+		if SameVersion(listed, version) {
+			return ReadImageList(fsys, path.Join(ListArchiveDir, listed, archivedListName))
+		}
+	}
+	has := "none"
+	if len(versions) > 0 {
+		has = strings.Join(versions, ", ")
+	}
+	return nil, fmt.Errorf("%w for version %s in this ISO (it lists %s); give that version's ISO or a list file in its place",
+		ErrVersionNotListed, excerpt(version), has)
+}
