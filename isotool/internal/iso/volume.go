@@ -1,0 +1,183 @@
+// Package iso walks an ISO 9660 image once into an immutable tree of names and extents.
+//
+// kdomanski/iso9660 decodes single records here. Its own tree is not used: it returns
+// wrong names in directories of more than one sector, and it trusts every length it reads.
+package iso
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/kdomanski/iso9660"
+)
+
+// Limits on an image. A Harvester ISO has about 100 entries, 5 levels deep.
+const (
+	MaxDepth   = 64
+	MaxEntries = 200_000
+	// MaxMetadata bounds the directory records and Rock Ridge areas read, in bytes.
+	MaxMetadata = 64 << 20
+
+	maxDescriptors   = 64
+	maxContinuations = 32
+	maxNameLength    = 1024
+	maxTargetLength  = 4096
+)
+
+const (
+	// SectorSize is the only logical block size in use.
+	SectorSize = 2048
+	// PrimaryOffset is where the volume descriptors start.
+	PrimaryOffset = 16 * SectorSize
+
+	typePrimary       = 1
+	typeSupplementary = 2
+	typeTerminator    = 255
+
+	rootRecordOffset = 156
+	rootRecordLength = 34
+)
+
+// The ways in which an image is refused.
+var (
+	ErrNotISO      = errors.New("not an ISO image")
+	ErrTruncated   = errors.New("the ISO is truncated")
+	ErrDamaged     = errors.New("the ISO is damaged")
+	ErrUnsupported = errors.New("unsupported ISO")
+)
+
+// Volume is a walked image.
+type Volume struct {
+	Label string
+	// Size is the length that the image declares. The medium may be longer.
+	Size int64
+	Root *Node
+	// Primary is the primary volume descriptor as stored.
+	Primary []byte
+	// Fingerprint hashes the descriptors and every directory record, but no file's content.
+	Fingerprint [sha256.Size]byte
+}
+
+// Read walks the image in r, which holds size bytes. Errors of r are returned as they are.
+func Read(r io.ReaderAt, size int64) (*Volume, error) {
+	head := make([]byte, min(size, PrimaryOffset+SectorSize))
+	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
+		return nil, err
+	}
+	volume, err := ParseHead(head)
+	if err != nil {
+		return nil, err
+	}
+	if size < volume.Size {
+		return nil, truncated(size, volume.Size)
+	}
+	w := &walker{image: r, size: size, hash: sha256.New(), visited: map[int64]bool{}}
+	root, err := w.chooseTree()
+	if err != nil {
+		return nil, err
+	}
+	if volume.Root, err = w.walkRoot(root); err != nil {
+		return nil, err
+	}
+	w.hash.Sum(volume.Fingerprint[:0])
+	return volume, nil
+}
+
+// ParseHead decodes the primary descriptor from the first PrimaryOffset+SectorSize bytes of
+// an image, or from all of a shorter file. The Volume has no tree.
+func ParseHead(head []byte) (*Volume, error) {
+	if len(head) < PrimaryOffset+SectorSize || !isDescriptor(head[PrimaryOffset:]) {
+		return nil, fmt.Errorf("%w: %s", ErrNotISO, describe(head))
+	}
+	sector := head[PrimaryOffset : PrimaryOffset+SectorSize]
+	if sector[0] != typePrimary {
+		return nil, damaged("sector 16 is not the primary volume descriptor")
+	}
+	if _, err := rootRecord(sector); err != nil {
+		return nil, err
+	}
+	var primary iso9660.PrimaryVolumeDescriptorBody
+	if err := primary.UnmarshalBinary(sector); err != nil {
+		return nil, damaged("primary volume descriptor: %v", err)
+	}
+	if primary.LogicalBlockSize != SectorSize {
+		return nil, unsupported("its blocks have %d bytes, not %d", primary.LogicalBlockSize, SectorSize)
+	}
+	return &Volume{Label: primary.VolumeIdentifier, Size: sectorOffset(primary.VolumeSpaceSize), Primary: sector}, nil
+}
+
+// chooseTree returns the root of the tree with true names: Rock Ridge, else Joliet.
+func (w *walker) chooseTree() (record, error) {
+	var joliet []byte
+	for i := range int64(maxDescriptors) {
+		sector, err := w.read(PrimaryOffset+i*SectorSize, SectorSize)
+		if err != nil {
+			return record{}, err
+		}
+		if !isDescriptor(sector) || sector[0] == typeTerminator {
+			break
+		}
+		if i == 0 {
+			root, err := rootRecord(sector)
+			if err != nil {
+				return record{}, err
+			}
+			if w.rockRidge, err = w.detectRockRidge(root); err != nil || w.rockRidge {
+				return root, err
+			}
+		}
+		if isJoliet(sector) {
+			joliet = sector
+		}
+	}
+	if joliet == nil {
+		return record{}, unsupported("it has neither Rock Ridge nor Joliet names, so its file names are lost")
+	}
+	return rootRecord(joliet)
+}
+
+func rootRecord(descriptor []byte) (record, error) {
+	return parseRecord(descriptor[rootRecordOffset : rootRecordOffset+rootRecordLength])
+}
+
+func isDescriptor(sector []byte) bool { return string(sector[1:6]) == "CD001" }
+
+func isJoliet(sector []byte) bool {
+	escape := string(sector[88:91])
+	return sector[0] == typeSupplementary && (escape == "%/@" || escape == "%/C" || escape == "%/E")
+}
+
+// describe says what a file that is no ISO looks like, and what to do about it.
+func describe(head []byte) string {
+	kind := http.DetectContentType(head)
+	switch {
+	case len(head) == 0:
+		return "it is empty; download it again"
+	case strings.HasPrefix(kind, "text/html"), strings.HasPrefix(kind, "text/xml"):
+		return "it is a web page (HTML or XML), perhaps a login or error page; check the URL and credentials, and download it again"
+	case strings.HasPrefix(kind, "text/"):
+		return "it is a text file; give the ISO itself"
+	case kind == "application/x-gzip", kind == "application/zip", bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+		return "it is a compressed archive; unpack it or give the ISO itself"
+	case len(head) < PrimaryOffset+SectorSize:
+		return fmt.Sprintf("it has only %d bytes; download it again", len(head))
+	}
+	return "it has no ISO 9660 volume descriptor; check that it is the right file"
+}
+
+func truncated(has, needs int64) error {
+	return fmt.Errorf("%w: has %d bytes, needs %d; download it again", ErrTruncated, has, needs)
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; download it again", ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; mount it and give the directory instead", ErrUnsupported, fmt.Sprintf(format, args...))
+}
