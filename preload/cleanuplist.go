@@ -1,0 +1,133 @@
+package preload
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// MaxCleanupListSize bounds a saved cleanup list. Real ones are about 10 KB.
+const MaxCleanupListSize = 16 << 20
+
+// ErrNewerRelease refuses a cleanup whose old and new releases are the wrong way round.
+var ErrNewerRelease = errors.New("cleanup removes an older release's images")
+
+// Harvester's retain list. Longhorn volumes and logging stay on their old images after an
+// upgrade, VMs mount the vmdp driver disk, and the next upgrade starts from harvester-upgrade.
+var retainList = []string{
+	"harvester-upgrade",
+	"longhorn-engine",
+	"longhorn-instance-manager",
+	"mirrored-banzaicloud-fluentd",
+	"mirrored-fluent-fluent-bit",
+	"vmdp",
+}
+
+// Retained reports an image that cleanup never removes, under any tag, host or namespace.
+func Retained(name string) bool {
+	repository, _ := metadata.SplitName(name)
+	return slices.Contains(retainList, path.Base(repository))
+}
+
+// CleanupList names the images of an earlier release that the new one has no use for.
+func CleanupList(from Side, release api.Release) (api.Cleanup, error) {
+	to, err := ReleaseSide(release)
+	if err != nil {
+		return api.Cleanup{}, err
+	}
+	if newer(from.Label, to.Label) {
+		return api.Cleanup{}, fmt.Errorf("%w, and %s is newer than the repo's %s; give the version that the cluster upgraded from",
+			ErrNewerRelease, from.Label, to.Label)
+	}
+	diff := Diff(from, to)
+	return api.Cleanup{
+		From: from.Label, To: to.Label, Remove: diff.Cleanup, Retained: diff.Retained,
+		Current: to.Names, CurrentDigest: namesDigest(to.Names),
+	}, nil
+}
+
+// PreviousSide gives the images of a version that a release lists, or for api.AllPrevious
+// those of every older one. readList returns one listed version's names.
+func PreviousSide(release api.Release, from string, readList func(version string) ([]string, error)) (Side, error) {
+	if _, err := CurrentImages(release); err != nil {
+		return Side{}, err
+	}
+	side := Side{Label: from}
+	versions := []string{from}
+	if from == api.AllPrevious {
+		versions = slices.DeleteFunc(slices.Clone(release.UpgradeFrom), func(v string) bool { return newer(v, release.Version()) })
+	}
+	for _, version := range versions {
+		names, err := readList(version)
+		if err != nil {
+			return Side{}, err
+		}
+		side.Names = append(side.Names, names...)
+	}
+	return side, nil
+}
+
+// newer compares x.y.z alone, because Harvester's order of prereleases puts rc9 after rc10.
+func newer(a, b string) bool {
+	if metadata.IsDevVersion(a) || metadata.IsDevVersion(b) {
+		return false
+	}
+	a, _, _ = strings.Cut(a, "-")
+	b, _, _ = strings.Cut(b, "-")
+	return !metadata.SameVersion(a, b) && metadata.CompareVersions(a, b) > 0
+}
+
+// ParseCleanupList reads a saved answer of /api/v1/cleanup. Remove may have been edited,
+// since a node checks it against Current; a list whose Current was edited or cut is refused.
+func ParseCleanupList(r io.Reader) (api.Cleanup, error) {
+	const again = "save the answer of /api/v1/cleanup again"
+	text, err := metadata.ReadText(r, MaxCleanupListSize)
+	if err != nil {
+		return api.Cleanup{}, err
+	}
+	var saved struct {
+		api.Cleanup
+		api.Error
+	}
+	if err := json.Unmarshal([]byte(text), &saved); err != nil {
+		return api.Cleanup{}, fmt.Errorf("not a whole cleanup plan (%w); %s", err, again)
+	}
+	if saved.Message != "" {
+		return api.Cleanup{}, fmt.Errorf("the file holds the repo's refusal, not a plan: %q", saved.Message)
+	}
+	list := saved.Cleanup
+	for _, names := range [][]string{list.Remove, list.Retained, list.Current} {
+		for i, name := range names {
+			if names[i], err = metadata.NormalizeName(name); err != nil {
+				return api.Cleanup{}, fmt.Errorf("%w; correct it, or %s", err, again)
+			}
+		}
+	}
+	if err := checkSeal(list); err != nil {
+		return api.Cleanup{}, fmt.Errorf("%w; %s", err, again)
+	}
+	return list, nil
+}
+
+func checkSeal(list api.Cleanup) error {
+	if len(list.Current) == 0 {
+		return errors.New(`the plan does not name the new release's images under "current", so nothing is safe to remove`)
+	}
+	if namesDigest(list.Current) != list.CurrentDigest {
+		return errors.New(`the plan's "current" does not match its "currentDigest", so nothing is safe to remove`)
+	}
+	return nil
+}
+
+func namesDigest(names []string) string {
+	return digest.FromString(strings.Join(sortedUnique(names), "\n") + "\n").String()
+}
