@@ -1,0 +1,68 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: upgrade-manager
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "upgrade-repo.labels" . | nindent 4 }}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "") }}
+rules:
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans], verbs: [get, list, watch, update, patch]}
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/status], verbs: [get, update, patch]}
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/finalizers], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # Each kubelet's disk use and collection threshold.
+  - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
+  # Admission checks.
+  - {apiGroups: [harvesterhci.io], resources: [settings], verbs: [get]}
+  - {apiGroups: [harvesterhci.io], resources: [addons, virtualmachinebackups, schedulevmbackups], verbs: [list]}
+  - {apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [list]}
+  # Cleanup keeps the images that workloads name.
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  # The manager writes its own certificate authority into its webhooks.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [upgrade-manager]
+    verbs: [get, update]
+{{- include "upgrade-repo.role" (list . "upgrade-manager-self" .Release.Namespace) }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [upgrade-manager-webhook-tls], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [upgrade-manager], verbs: [get, update]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "harvester-system") }}
+rules:
+  # Jobs here can run as service account harvester, so this amounts to cluster-admin.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [services, configmaps], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+  - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [harvesterhci.io], resources: [upgrades], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [harvesterhci.io], resources: [versions], verbs: [get]}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "fleet-local") }}
+rules:
+  # Rancher's drain handshake is in annotations of the machine-plan Secrets.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
+  - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, patch]}
+  - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, list, patch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list]}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "longhorn-system") }}
+rules:
+  - {apiGroups: [longhorn.io], resources: [volumes], verbs: [list]}
+  - {apiGroups: [longhorn.io], resources: [settings], resourceNames: [replica-replenishment-wait-interval], verbs: [get, patch]}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "kube-system") }}
+rules:
+  - {apiGroups: [harvesterhci.io], resources: [addons], resourceNames: [descheduler], verbs: [get, patch]}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "cattle-system") }}
+rules:
+  # The cluster script leaves a Plan behind when its pod dies, and every retry then fails.
+  - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [delete]}
+{{- include "upgrade-repo.role" (list . "upgrade-manager" "default") }}
+rules:
+  # The API servers' addresses, for the certificate check.
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+  # Events about a cluster-scoped object land here.
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}

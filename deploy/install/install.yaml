@@ -1,0 +1,382 @@
+# Generated from deploy/chart by "make manifests". Do not edit.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: upgrade-manager
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+---
+# The manager fills this in. It is shipped so that uninstalling removes it.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: upgrade-manager-webhook-tls
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+type: Opaque
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: upgrade-manager
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans], verbs: [get, list, watch, update, patch]}
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/status], verbs: [get, update, patch]}
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/finalizers], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # Each kubelet's disk use and collection threshold.
+  - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
+  # Admission checks.
+  - {apiGroups: [harvesterhci.io], resources: [settings], verbs: [get]}
+  - {apiGroups: [harvesterhci.io], resources: [addons, virtualmachinebackups, schedulevmbackups], verbs: [list]}
+  - {apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [list]}
+  # Cleanup keeps the images that workloads name.
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  # The manager writes its own certificate authority into its webhooks.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [upgrade-manager]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: upgrade-manager
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager-self
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [upgrade-manager-webhook-tls], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [upgrade-manager], verbs: [get, update]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  # Jobs here can run as service account harvester, so this amounts to cluster-admin.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [services, configmaps], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+  - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [harvesterhci.io], resources: [upgrades], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [harvesterhci.io], resources: [versions], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager
+  namespace: fleet-local
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  # Rancher's drain handshake is in annotations of the machine-plan Secrets.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
+  - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, patch]}
+  - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, list, patch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager
+  namespace: longhorn-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  - {apiGroups: [longhorn.io], resources: [volumes], verbs: [list]}
+  - {apiGroups: [longhorn.io], resources: [settings], resourceNames: [replica-replenishment-wait-interval], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  - {apiGroups: [harvesterhci.io], resources: [addons], resourceNames: [descheduler], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager
+  namespace: cattle-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  # The cluster script leaves a Plan behind when its pod dies, and every retry then fails.
+  - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upgrade-manager
+  namespace: default
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+rules:
+  # The API servers' addresses, for the certificate check.
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+  # Events about a cluster-scoped object land here.
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager-self
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager-self}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager
+  namespace: fleet-local
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager
+  namespace: longhorn-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager
+  namespace: cattle-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upgrade-manager
+  namespace: default
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upgrade-manager}
+subjects:
+  - {kind: ServiceAccount, name: upgrade-manager, namespace: harvester-system}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: upgrade-manager-webhook
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+spec:
+  selector:
+    app.kubernetes.io/name: upgrade-manager
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: upgrade-manager
+  namespace: harvester-system
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: upgrade-manager
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: upgrade-manager
+        app.kubernetes.io/part-of: upgrade-repo
+    spec:
+      serviceAccountName: upgrade-manager
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: manager
+          image: ghcr.io/harvester-upgrade-repo/upgrade-repo:v0.1.0
+          imagePullPolicy: IfNotPresent
+          command: [upgrade-manager, run]
+          args:
+            - --image=ghcr.io/harvester-upgrade-repo/upgrade-repo:v0.1.0
+            - --image-pull-policy=IfNotPresent
+            - --payload=toolkit
+            - --job-backoff-limit=6
+            - --pod-start-deadline=10m
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 8081}
+            - {name: webhook, containerPort: 9443}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: upgrade-manager
+      tolerations:
+        - key: CriticalAddonsOnly
+          operator: Exists
+        - effect: NoSchedule
+          key: kubevirt.io/drain
+          operator: Exists
+        - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: upgrade-manager
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+webhooks:
+  - name: upgradeplans.management.harvesterhci.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 30
+    clientConfig:
+      service: {name: upgrade-manager-webhook, namespace: harvester-system, path: /mutate-upgradeplan}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [management.harvesterhci.io], apiVersions: [v1beta1], resources: [upgradeplans], operations: [CREATE]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: upgrade-manager
+  labels:
+    app.kubernetes.io/name: upgrade-manager
+    app.kubernetes.io/part-of: upgrade-repo
+webhooks:
+  - name: upgradeplans.management.harvesterhci.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 30
+    clientConfig:
+      service: {name: upgrade-manager-webhook, namespace: harvester-system, path: /validate-upgradeplan}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [management.harvesterhci.io], apiVersions: [v1beta1], resources: [upgradeplans], operations: [CREATE, UPDATE, DELETE]}
+  - name: upgrades.management.harvesterhci.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 30
+    clientConfig:
+      service: {name: upgrade-manager-webhook, namespace: harvester-system, path: /validate-upgrade}
+    # A manager that is down must not block Harvester's own upgrade.
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [harvesterhci.io], apiVersions: [v1beta1], resources: [upgrades], operations: [CREATE, DELETE]}
