@@ -21,7 +21,7 @@ func newRootCommand() *cobra.Command {
 	}
 	addLogFlags(root)
 
-	addGroup(root, "Read an ISO:")
+	addGroup(root, "Read an ISO:", newLsCommand(), newCatCommand(), newExtractCommand())
 
 	addGroup(root, "Serve it:")
 
@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 
 	addGroup(root, "On a node:")
 
-	addGroup(root, "Carry it to an air-gapped site:")
+	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newVerifyCommand())
 
 	root.AddCommand(newVersionCommand())
 	return root

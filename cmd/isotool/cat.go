@@ -1,0 +1,32 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+func newCatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "cat SOURCE PATH",
+		Short:   "Write one file of an ISO to stdout",
+		Example: "  isotool cat harvester.iso harvester-release.yaml",
+		Args:    needArgs(2, "SOURCE", "PATH"),
+	}
+	client := addClientFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		source, err := client.openSource(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer source.Close()
+		file, err := source.OpenFile(cmd.Context(), sourcePath(args[1]))
+		if err != nil {
+			return explainPath(source, err)
+		}
+		defer file.Close()
+		_, err = io.Copy(cmd.OutOrStdout(), file)
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+)
+
+// There is no --password flag, since every user of a machine can read command lines.
+const (
+	usernameVariable = "ISOTOOL_USERNAME"
+	passwordVariable = "ISOTOOL_PASSWORD"
+	maxPasswordSize  = 64 << 10
+)
+
+// clientFlags are the flags of every verb that may talk to a server.
+type clientFlags struct {
+	caFile       string
+	username     string
+	passwordFile string
+	// ifMatch is set by the verbs that offer --if-match.
+	ifMatch string
+	// password caches passwordFile, which may be stdin.
+	password string
+}
+
+func addClientFlags(cmd *cobra.Command) *clientFlags {
+	f := &clientFlags{}
+	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "also trust the certificate authorities in this PEM `FILE`")
+	cmd.Flags().StringVar(&f.username, "username", "", "present this user `NAME` to the server (default $"+usernameVariable+")")
+	cmd.Flags().StringVar(&f.passwordFile, "password-file", "", "read its password from `FILE`, or - for stdin (default $"+passwordVariable+")")
+	return f
+}
+
+// credentials returns those of the flags or the environment; both are empty if there are none.
+func (f *clientFlags) credentials(cmd *cobra.Command) (username, password string, err error) {
+	if f.passwordFile != "" && f.password == "" {
+		text, err := readTextFile(cmd, f.passwordFile, maxPasswordSize)
+		if err != nil {
+			return "", "", err
+		}
+		if f.password = strings.TrimRight(text, "\n"); f.password == "" {
+			return "", "", fmt.Errorf("%s: is empty; put the password in it", f.passwordFile)
+		}
+	}
+	username, password = cmp.Or(f.username, os.Getenv(usernameVariable)), cmp.Or(f.password, os.Getenv(passwordVariable))
+	switch {
+	case username == "" && password != "":
+		return "", "", wrongUsage(errors.New("a password needs --username"))
+	case username != "" && password == "":
+		return "", "", wrongUsage(errors.New("--username needs --password-file or $" + passwordVariable))
+	}
+	return username, password, nil
+}
+
+// httpClient returns a client that presents credentials to the host of location and no other.
+// Those in the URL itself come before those of the flags.
+func (f *clientFlags) httpClient(cmd *cobra.Command, location string) (*http.Client, error) {
+	opts := isotool.ClientOptions{CAFile: f.caFile, Origin: location}
+	if u, err := url.Parse(location); err == nil && isotool.IsURL(location) {
+		opts.Username = u.User.Username()
+		opts.Password, _ = u.User.Password()
+		if u.User == nil {
+			if opts.Username, opts.Password, err = f.credentials(cmd); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return isotool.NewHTTPClient(opts)
+}
+
+// sourceOptions returns what isotool.Open needs for location.
+func (f *clientFlags) sourceOptions(cmd *cobra.Command, location string) (isotool.Options, error) {
+	if !isotool.IsURL(location) {
+		return isotool.Options{}, nil
+	}
+	client, err := f.httpClient(cmd, location)
+	return isotool.Options{HTTPClient: client, IfMatch: f.ifMatch}, err
+}
+
+// openSource opens a SOURCE argument.
+func (f *clientFlags) openSource(cmd *cobra.Command, location string) (*isotool.Source, error) {
+	opts, err := f.sourceOptions(cmd, location)
+	if err != nil {
+		return nil, err
+	}
+	return isotool.Open(cmd.Context(), location, opts)
+}
+
+// sourcePath turns a PATH argument, with or without slashes around it, into an fs.FS name.
+func sourcePath(arg string) string {
+	return cmp.Or(strings.TrimPrefix(path.Clean("/"+filepath.ToSlash(arg)), "/"), ".")
+}
+
+// readTextFile reads a small file, or stdin for "-", however an editor saved it.
+func readTextFile(cmd *cobra.Command, name string, limit int64) (string, error) {
+	var r io.Reader = cmd.InOrStdin()
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		r = file
+	}
+	text, err := metadata.ReadText(r, limit)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	return text, nil
+}
