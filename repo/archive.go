@@ -1,0 +1,197 @@
+package repo
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
+)
+
+// GroupExtra is the group of images that come from outside the ISO.
+const GroupExtra = "extra"
+
+const maxRetryInterval = 5 * time.Minute
+
+// archive is one image archive and the state of its index.
+type archive struct {
+	api.Archive
+	indexer      *Indexer
+	input        input
+	release      string
+	architecture string
+
+	names     atomic.Pointer[nameTable]
+	bytesDone atomic.Int64
+
+	// The indexer's lock guards the rest.
+	started bool
+	state   api.IndexState
+	pack    *pack.Pack
+	failure *ArchiveError
+	// wanted: a request waits for it. decoding: it has its turn and the cache's lock.
+	wanted, decoding bool
+	memory           int64
+}
+
+// ArchiveError says why an archive, or one image in it, cannot be served.
+type ArchiveError struct {
+	Path string
+	Err  error
+	// Temporary marks a fault of the source or the cache disk. Indexing is tried again.
+	Temporary bool
+}
+
+func (e *ArchiveError) Error() string {
+	switch {
+	case errors.Is(e.Err, pack.ErrUnwritable):
+		return fmt.Sprintf("%s: %v; make room there or choose another --cache-dir", e.Path, e.Err)
+	case e.Temporary, errors.Is(e.Err, scan.ErrUnsupported):
+		return fmt.Sprintf("%s: %v", e.Path, e.Err)
+	case errors.Is(e.Err, fs.ErrNotExist):
+		return fmt.Sprintf("%s is missing; get a new copy", e.Path)
+	default:
+		return fmt.Sprintf("%s is damaged: %v; get a new copy and compare its checksum", e.Path, e.Err)
+	}
+}
+
+func (e *ArchiveError) Unwrap() error { return e.Err }
+
+// keepIndexed gives the archive an index, and a new one whenever that proves damaged.
+func (a *archive) keepIndexed(ctx context.Context) {
+	x := a.indexer
+	retry := backoff.NewExponentialBackOff()
+	retry.InitialInterval, retry.MaxInterval = 2*time.Second, maxRetryInterval
+	var damaged *pack.Pack
+	for {
+		loaded, err := a.load(ctx, damaged)
+		if err == nil {
+			a.publish(loaded)
+			err := x.await(ctx, func() bool { return a.pack == nil })
+			_ = loaded.Close()
+			if err != nil {
+				return
+			}
+			damaged = loaded
+			continue
+		}
+		if ctx.Err() != nil || !a.fail(err).Temporary {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retry.NextBackOff()):
+			x.update(func() { a.state, a.failure = api.IndexPending, nil })
+		}
+	}
+}
+
+func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, error) {
+	sample, stamp, err := a.input.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	origin := pack.Origin{Archive: filepath.Base(a.Path), Release: a.release, Size: a.Size, Stamp: stamp}
+	key := sha256.Sum256(fmt.Appendf(sample, "\n%s\n%d\n%s", origin.Archive, a.Size, a.architecture))
+	slot := pack.NewSlot(a.indexer.cacheDir, fmt.Sprintf("%x", key[:16]))
+	if damaged == nil {
+		cached, err := slot.Open(origin)
+		if err == nil {
+			return cached, nil
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			a.indexer.log.Warn("indexing again", "archive", a.Path, "reason", err)
+		}
+	}
+	if err := a.indexer.takeTurn(ctx, a, splice.Memory(scan.Window(sample))); err != nil {
+		return nil, err
+	}
+	return slot.Build(ctx, origin, damaged, func(cache catalog.Cache) (catalog.Catalog, error) { return a.build(ctx, cache) })
+}
+
+func (a *archive) build(ctx context.Context, cache catalog.Cache) (catalog.Catalog, error) {
+	stream, err := a.input.stream(ctx)
+	if err != nil {
+		return catalog.Catalog{}, err
+	}
+	defer stream.Close()
+	a.bytesDone.Store(0)
+	a.indexer.update(func() { a.decoding = true })
+	start := time.Now()
+	built, err := catalog.Build(ctx, pacedReader{ctx, a, stream}, cache, a.architecture)
+	if err == nil {
+		a.indexer.log.Debug("indexed", "archive", a.Path, "images", len(built.Images), "took", time.Since(start).Round(time.Millisecond))
+	}
+	return built, err
+}
+
+func (a *archive) publish(loaded *pack.Pack) {
+	a.names.Store(newNameTable(slices.Concat(a.Images, slices.Collect(maps.Keys(loaded.Images)), slices.Collect(maps.Keys(loaded.Faults)))))
+	a.bytesDone.Store(a.Size)
+	a.indexer.update(func() { a.state, a.pack, a.wanted, a.decoding = api.IndexReady, loaded, false, false })
+	for _, name := range a.names.Load().all {
+		if _, whole := loaded.Images[name]; !whole {
+			a.indexer.log.Error("an image cannot be served", "image", name, "error", a.imageFault(loaded, name))
+		}
+	}
+}
+
+func (a *archive) fail(err error) *ArchiveError {
+	failure := &ArchiveError{Path: a.Path, Err: err, Temporary: errors.Is(err, isotool.ErrRead) || errors.Is(err, pack.ErrUnwritable)}
+	a.indexer.log.Error("an archive cannot be served", "error", failure)
+	a.indexer.update(func() { a.state, a.failure, a.wanted, a.decoding = api.IndexFailed, failure, false, false })
+	return failure
+}
+
+// discard drops a pack that proved damaged, which makes keepIndexed build another.
+func (a *archive) discard(damaged *pack.Pack, reason error) {
+	a.indexer.update(func() {
+		if a.pack == damaged {
+			a.indexer.log.Warn("indexing again", "archive", a.Path, "reason", reason)
+			a.state, a.pack = api.IndexPending, nil
+		}
+	})
+}
+
+// imageFault explains why an indexed archive does not yield one of its names.
+func (a *archive) imageFault(indexed *pack.Pack, name string) *ArchiveError {
+	if fault, found := indexed.Faults[name]; found {
+		return &ArchiveError{Path: a.Path, Err: fmt.Errorf("image %s: %s", name, fault)}
+	}
+	return &ArchiveError{Path: a.Path, Err: fmt.Errorf("it lacks %s, which its list names", name)}
+}
+
+// settled needs the indexer's lock.
+func (a *archive) settled() bool { return a.state == api.IndexReady || a.state == api.IndexFailed }
+
+// pacedReader counts an archive's bytes, and holds back while a wanted archive needs the cores.
+type pacedReader struct {
+	ctx     context.Context
+	archive *archive
+	stream  io.Reader
+}
+
+func (r pacedReader) Read(p []byte) (int, error) {
+	if err := r.archive.indexer.giveWay(r.ctx, r.archive); err != nil {
+		return 0, err
+	}
+	n, err := r.stream.Read(p)
+	r.archive.bytesDone.Add(int64(n))
+	return n, err
+}

@@ -1,0 +1,106 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
+)
+
+// Blob is an open layer, config or manifest. It serves one reader, who must close it.
+type Blob struct {
+	Digest digest.Digest
+	Size   int64
+	// MediaType is set for manifests and indexes only.
+	MediaType string
+
+	content content
+	cursor  *io.SectionReader
+}
+
+type content interface {
+	io.ReaderAt
+	io.Closer
+	CopyRange(w io.Writer, off, n int64) (int64, error)
+}
+
+func (b *Blob) Read(p []byte) (int, error) { return b.cursor.Read(p) }
+
+// Seek implements io.Seeker. It costs nothing by itself.
+func (b *Blob) Seek(offset int64, whence int) (int64, error) { return b.cursor.Seek(offset, whence) }
+
+// CopyRange writes exactly n bytes from offset off to w, with sendfile where it can.
+func (b *Blob) CopyRange(w io.Writer, off, n int64) (int64, error) {
+	if off < 0 || n < 0 || n > b.Size-off {
+		return 0, fmt.Errorf("%s has %d bytes, so no %d from offset %d", b.Digest, b.Size, n, off)
+	}
+	return b.content.CopyRange(w, off, n)
+}
+
+// Close releases the blob's files.
+func (b *Blob) Close() error { return b.content.Close() }
+
+// OpenBlob opens a blob or manifest of a repository, given by its full name. The context
+// bounds the wait for the index, and not the reading. The errors are ErrUnknown,
+// ErrIndexing, *ArchiveError and isotool.ErrRead.
+func (c *Catalog) OpenBlob(ctx context.Context, repository string, wanted digest.Digest) (*Blob, error) {
+	for {
+		from, indexed, err := c.findBlob(ctx, repository, wanted)
+		if err != nil {
+			return nil, err
+		}
+		blob, err := from.openBlob(context.WithoutCancel(ctx), indexed, indexed.Blobs[wanted])
+		if !errors.Is(err, pack.ErrDamaged) {
+			return blob, err
+		}
+		from.discard(indexed, err)
+	}
+}
+
+func (c *Catalog) findBlob(ctx context.Context, repository string, wanted digest.Digest) (from *archive, indexed *pack.Pack, err error) {
+	c.lookUp(ctx, func() (waitFor []*archive) {
+		err = fmt.Errorf("%s@%s: %w", repository, wanted, ErrUnknown)
+		for _, a := range c.archives {
+			holds := a.names.Load().tags[repository] != nil
+			switch {
+			case !a.settled() && (holds || a.Group == GroupExtra):
+				waitFor = append(waitFor, a)
+			case !holds:
+			case a.failure != nil:
+				err = a.failure
+			default:
+				if _, found := a.pack.Blobs[wanted]; found {
+					from, indexed, err = a, a.pack, nil
+					return nil
+				}
+			}
+		}
+		if len(waitFor) > 0 {
+			err = waitFor[0].stillIndexing()
+		}
+		return waitFor
+	})
+	return from, indexed, err
+}
+
+func (a *archive) openBlob(ctx context.Context, indexed *pack.Pack, entry catalog.Entry) (*Blob, error) {
+	stored := entry.Blob
+	if entry.DecodedFrom != "" {
+		stored = indexed.Blobs[entry.DecodedFrom].Blob
+	}
+	spans, err := openSpans(ctx, a.input, indexed, stored)
+	if err != nil {
+		return nil, err
+	}
+	blob := &Blob{Digest: entry.Digest, Size: entry.Size, MediaType: entry.MediaType, content: spans}
+	if entry.DecodedFrom != "" {
+		blob.content = &decodedLayer{ctx: a.indexer.ctx, budget: a.indexer.decoders, encoded: spans, stored: stored}
+	}
+	blob.cursor = io.NewSectionReader(blob.content, 0, blob.Size)
+	return blob, nil
+}

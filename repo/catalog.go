@@ -1,0 +1,196 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+var (
+	// ErrUnknown marks a name or digest that the catalog does not have.
+	ErrUnknown = errors.New("not in this repo")
+	// ErrIndexing means that the context ended while a needed archive was being indexed.
+	ErrIndexing = errors.New("still being indexed")
+)
+
+// Catalog is the images of some archives. It is safe for concurrent use.
+//
+// A lookup starts indexing if need be, moves the archive that it needs to the front, and
+// waits for it as long as its context allows.
+type Catalog struct {
+	indexer  *Indexer
+	archives []*archive
+}
+
+// Join returns a catalog of c's images and those of others from the same Indexer. Where
+// a name is in several, the first wins.
+func (c *Catalog) Join(others ...*Catalog) *Catalog {
+	joined := &Catalog{indexer: c.indexer, archives: slices.Clone(c.archives)}
+	for _, other := range others {
+		joined.archives = append(joined.archives, other.filter(func(a *archive) bool { return !slices.Contains(joined.archives, a) })...)
+	}
+	return joined
+}
+
+// Start begins indexing in the background, unless it has begun.
+func (c *Catalog) Start() {
+	c.indexer.mu.Lock()
+	defer c.indexer.mu.Unlock()
+	c.indexer.start(c.archives)
+}
+
+// Wait returns once every archive is indexed or has failed. The error joins an
+// *ArchiveError for each that failed; the others can be used all the same.
+func (c *Catalog) Wait(ctx context.Context) error {
+	c.Start()
+	var failures []error
+	err := c.indexer.await(ctx, func() bool {
+		failures = nil
+		for _, a := range c.archives {
+			if !a.settled() {
+				return false
+			}
+			if a.failure != nil {
+				failures = append(failures, a.failure)
+			}
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(failures...)
+}
+
+// Status reports on each archive.
+func (c *Catalog) Status() []api.ArchiveStatus {
+	c.indexer.mu.Lock()
+	defer c.indexer.mu.Unlock()
+	statuses := make([]api.ArchiveStatus, len(c.archives))
+	for i, a := range c.archives {
+		statuses[i] = api.ArchiveStatus{Path: a.Path, Group: a.Group, State: a.state, BytesDone: min(a.bytesDone.Load(), a.Size), Size: a.Size}
+		if a.pack != nil {
+			statuses[i].CacheBytes = a.pack.Size()
+		}
+		if a.failure != nil {
+			statuses[i].Error = a.failure.Error()
+		}
+	}
+	return statuses
+}
+
+// Progress returns how many bytes of the archives have been dealt with, and their total.
+func (c *Catalog) Progress() (done, total int64) {
+	for _, status := range c.Status() {
+		if status.State == api.IndexFailed {
+			status.BytesDone = status.Size
+		}
+		done, total = done+status.BytesDone, total+status.Size
+	}
+	return done, total
+}
+
+// Images returns the images known so far, without waiting.
+func (c *Catalog) Images() api.Images {
+	c.indexer.mu.Lock()
+	defer c.indexer.mu.Unlock()
+	result := api.Images{Complete: true, Images: []api.Image{}, Unavailable: []api.UnavailableImage{}}
+	holders := map[string][]*archive{}
+	for _, a := range c.archives {
+		result.Complete = result.Complete && a.settled()
+		for _, name := range a.names.Load().all {
+			holders[name] = append(holders[name], a)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(holders)) {
+		image, from, err := firstWhole(holders[name], name)
+		if err == nil {
+			result.Images = append(result.Images, image)
+			continue
+		}
+		result.Unavailable = append(result.Unavailable, api.UnavailableImage{
+			Name: name, Group: from.Group, Archive: from.Path, Pending: errors.Is(err, ErrIndexing), Reason: err.Error(),
+		})
+	}
+	return result
+}
+
+// Image returns the image with a full name. The errors are ErrUnknown, which comes at once,
+// ErrIndexing and *ArchiveError.
+func (c *Catalog) Image(ctx context.Context, name string) (image api.Image, err error) {
+	named := func(a *archive) bool { return a.names.Load().hasName(name) }
+	if len(c.filter(named)) == 0 {
+		if err := c.awaitExtras(ctx); err != nil {
+			return image, err
+		}
+	}
+	holders := c.filter(named)
+	if len(holders) == 0 {
+		return image, fmt.Errorf("image %s: %w", name, ErrUnknown)
+	}
+	c.lookUp(ctx, func() (waitFor []*archive) {
+		var from *archive
+		if image, from, err = firstWhole(holders, name); errors.Is(err, ErrIndexing) {
+			return []*archive{from}
+		}
+		return nil
+	})
+	return image, err
+}
+
+// firstWhole takes an image from the first archive that can serve it. It does not pass
+// over one that is still being indexed: the answer must not depend on timing.
+func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
+	for _, a := range holders {
+		if !a.settled() {
+			return api.Image{}, a, a.stillIndexing()
+		}
+		if a.pack == nil {
+			continue
+		}
+		if image, found := a.pack.Images[name]; found {
+			image.Group, image.Archive = a.Group, a.Path
+			return image, a, nil
+		}
+	}
+	first := holders[0]
+	if first.failure != nil {
+		return api.Image{}, first, first.failure
+	}
+	return api.Image{}, first, first.imageFault(first.pack, name)
+}
+
+func (a *archive) stillIndexing() error { return fmt.Errorf("%s is %w", a.Path, ErrIndexing) }
+
+// awaitExtras waits for the archives that have no list, since they could hold any name.
+func (c *Catalog) awaitExtras(ctx context.Context) (err error) {
+	extras := &Catalog{c.indexer, c.filter(func(a *archive) bool { return a.Group == GroupExtra })}
+	extras.lookUp(ctx, func() (waitFor []*archive) {
+		err = nil
+		if waitFor = extras.filter(func(a *archive) bool { return !a.settled() }); len(waitFor) > 0 {
+			err = waitFor[0].stillIndexing()
+		}
+		return waitFor
+	})
+	return err
+}
+
+// lookUp repeats try, under the lock, until it names no archive to wait for or ctx ends.
+func (c *Catalog) lookUp(ctx context.Context, try func() (waitFor []*archive)) {
+	_ = c.indexer.await(ctx, func() bool { // try has recorded what it was waiting for
+		waitFor := try()
+		for _, a := range waitFor {
+			c.indexer.want(a)
+		}
+		c.indexer.start(c.archives)
+		return len(waitFor) == 0
+	})
+}
+
+func (c *Catalog) filter(keep func(*archive) bool) []*archive {
+	return slices.DeleteFunc(slices.Clone(c.archives), func(a *archive) bool { return !keep(a) })
+}

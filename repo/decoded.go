@@ -1,0 +1,92 @@
+package repo
+
+import (
+	"bufio"
+	"context"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
+)
+
+const (
+	// decodingMemory is shared by all layers being decoded on the fly; the rest queue.
+	decodingMemory  = 128 << 20
+	decoderOverhead = 1 << 20
+	decodeBuffer    = 256 << 10
+)
+
+// decodedLayer is a plain layer, decoded from its zstd blob as it is read. Reading at an
+// earlier offset starts over.
+type decodedLayer struct {
+	ctx     context.Context
+	budget  *semaphore.Weighted
+	encoded *spanReader
+	stored  splice.Blob
+
+	decoder  *zstd.Decoder
+	position int64
+}
+
+func (d *decodedLayer) ReadAt(p []byte, off int64) (int, error) {
+	if err := d.moveTo(off); err != nil {
+		return 0, err
+	}
+	n, err := io.ReadFull(d.decoder, p)
+	d.position += int64(n)
+	return n, neverEOF(err)
+}
+
+func (d *decodedLayer) CopyRange(w io.Writer, off, n int64) (int64, error) {
+	// Hiding w's ReadFrom makes it take the large buffer.
+	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(d, off, n), make([]byte, decodeBuffer))
+}
+
+func (d *decodedLayer) moveTo(off int64) error {
+	if d.decoder == nil || off < d.position {
+		if err := d.startOver(); err != nil {
+			return err
+		}
+	}
+	skipped, err := io.CopyN(io.Discard, d.decoder, off-d.position)
+	d.position += skipped
+	return neverEOF(err)
+}
+
+func (d *decodedLayer) startOver() error {
+	if d.decoder == nil {
+		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(splice.MaxWindow))
+		if err != nil {
+			return err
+		}
+		if err := d.budget.Acquire(d.ctx, d.memory()); err != nil {
+			return err
+		}
+		d.decoder = decoder
+	}
+	d.position = 0
+	return d.decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(d.encoded, 0, d.stored.Size), decodeBuffer))
+}
+
+func (d *decodedLayer) memory() int64 {
+	return decoderOverhead + int64(min(max(d.stored.Window, 0), splice.MaxWindow))
+}
+
+func (d *decodedLayer) Close() error {
+	if d.decoder != nil {
+		d.decoder.Close()
+		d.decoder = nil
+		d.budget.Release(d.memory())
+	}
+	return d.encoded.Close()
+}
+
+// neverEOF keeps a layer that decodes to too little from passing for a complete one.
+func neverEOF(err error) error {
+	if err == io.EOF { //nolint:errorlint // only the bare value ends a copy quietly
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}

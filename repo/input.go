@@ -1,0 +1,107 @@
+package repo
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+)
+
+// sampleSize is how much of each end of an archive goes into its cache key.
+const sampleSize = 32 << 10
+
+// input is where an archive's bytes come from.
+type input interface {
+	// identify returns a few bytes that tell this archive from others and begin as it does,
+	// and a stamp that differs whenever any of its bytes may have changed.
+	identify(ctx context.Context) (sample []byte, stamp string, err error)
+	stream(ctx context.Context) (io.ReadCloser, error)
+	open(ctx context.Context) (isotool.File, error)
+}
+
+// fileInput is an archive in a source, or one that is a file of its own.
+type fileInput struct {
+	size     int64
+	stamp    func() (string, error)
+	openFile func(context.Context) (isotool.File, error)
+}
+
+func (f fileInput) open(ctx context.Context) (isotool.File, error)    { return f.openFile(ctx) }
+func (f fileInput) stream(ctx context.Context) (io.ReadCloser, error) { return f.openFile(ctx) }
+
+func (f fileInput) identify(ctx context.Context) ([]byte, string, error) {
+	file, err := f.openFile(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	defer file.Close()
+	length := min(f.size, sampleSize)
+	sample, err := io.ReadAll(io.MultiReader(io.NewSectionReader(file, 0, length), io.NewSectionReader(file, f.size-length, length)))
+	if err != nil {
+		return nil, "", err
+	}
+	stamp, err := f.stamp()
+	return sample, stamp, err
+}
+
+// layoutInput is an OCI layout directory, read as the archive that it would make.
+type layoutInput struct {
+	dir   fs.FS
+	size  int64
+	stamp string
+}
+
+func newLayoutInput(dir string) (layoutInput, error) {
+	layout := layoutInput{dir: os.DirFS(dir)}
+	listing := sha256.New()
+	err := fs.WalkDir(layout.dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			layout.size += info.Size()
+			fmt.Fprintln(listing, name, info.Size(), info.ModTime().UnixNano())
+		}
+		return err
+	})
+	layout.stamp = fmt.Sprintf("%x", listing.Sum(nil))
+	return layout, err
+}
+
+func (l layoutInput) identify(context.Context) ([]byte, string, error) {
+	index, err := l.dir.Open(ocispec.ImageIndexFile)
+	if err != nil {
+		return nil, "", err
+	}
+	defer index.Close()
+	sample, err := io.ReadAll(io.LimitReader(index, sampleSize))
+	return sample, l.stamp, err
+}
+
+// stream wraps the tar in gzip, stored: no blob can point into that, so all are cached.
+func (l layoutInput) stream(context.Context) (io.ReadCloser, error) {
+	reader, writer := io.Pipe()
+	wrapper, err := gzip.NewWriterLevel(writer, gzip.NoCompression)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		archive := tar.NewWriter(wrapper)
+		writer.CloseWithError(errors.Join(archive.AddFS(l.dir), archive.Close(), wrapper.Close()))
+	}()
+	return reader, nil
+}
+
+func (layoutInput) open(context.Context) (isotool.File, error) {
+	return nil, errors.New("an OCI layout has no archive file")
+}

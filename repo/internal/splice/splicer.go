@@ -1,0 +1,189 @@
+package splice
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/bits"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
+)
+
+// These settings decide the blobs' bytes. Replicas agree only while they share them.
+const (
+	// MaxWindow is the largest window that is spliced. Splicing holds about four windows in
+	// memory; past this size layers are encoded whole instead.
+	MaxWindow = 32 << 20
+	// seamSearch is how far past the window a seam is looked for before the head is written
+	// as a frame of its own and the search starts again.
+	seamSearch = 6 << 20
+	// trialBlocks is how many blocks must decode from a seam before a head is spent on it.
+	trialBlocks   = 8
+	encoderWindow = 2 << 20
+)
+
+// Memory is about how many bytes scanning and splicing an archive with that window take.
+func Memory(window int) int64 {
+	const queuesAndEncoder = 32 << 20
+	if window > MaxWindow {
+		return queuesAndEncoder + int64(window)
+	}
+	return queuesAndEncoder + 4*int64(window)
+}
+
+// Splicer turns the plain layers of one archive into zstd blobs, one after another.
+type Splicer struct {
+	cache   Cache
+	encoder *zstd.Encoder
+	decoder *zstd.Decoder
+	head    []byte
+	encoded bytes.Buffer
+}
+
+// New returns a Splicer that keeps freshly encoded bytes in cache.
+func New(cache Cache) (*Splicer, error) {
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(encoderWindow), zstd.WithEncoderCRC(false))
+	if err != nil {
+		return nil, err
+	}
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	return &Splicer{cache: cache, encoder: encoder, decoder: decoder}, nil
+}
+
+// Layer returns a zstd blob that has been decoded in full and found equal to the member.
+// Each of its frames is a freshly encoded head and then, where a seam was found, as many
+// of the archive's own blocks as decode rightly behind it.
+func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
+	blob := newBlobBuilder(s.cache)
+	for {
+		seamWindow, err := s.gatherHead(layer)
+		if err != nil {
+			return Blob{}, err
+		}
+		if len(s.head) == 0 {
+			return blob.finish(), nil
+		}
+		if err := s.writeFrame(blob, layer, seamWindow); err != nil {
+			return Blob{}, err
+		}
+	}
+}
+
+// gatherHead reads the layer into s.head up to a seam, and returns the window there. It
+// returns 0 if it stopped for want of room or at the layer's end.
+func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
+	s.head = s.head[:0]
+	for {
+		piece, err := layer.Peek(0)
+		if errors.Is(err, io.EOF) {
+			return 0, nil
+		} else if err != nil {
+			return 0, err
+		}
+		room := seamSearch
+		if piece.Window <= MaxWindow {
+			room += piece.Window
+			if piece.Block != nil && len(s.head) >= max(piece.Window, 1) && s.isSeam(layer, piece.Window) {
+				return piece.Window, nil
+			}
+		}
+		if len(s.head)+len(piece.Data) > room {
+			return 0, nil
+		}
+		if cap(s.head) < room {
+			s.head = append(make([]byte, 0, room), s.head...)
+		}
+		s.head = append(s.head, piece.Data...)
+		layer.Advance()
+	}
+}
+
+// isSeam tries whether the next blocks decode given only the bytes before them, with no
+// inherited tables or offsets. Passing is no proof: writeFrame checks for real.
+func (s *Splicer) isSeam(layer *scan.Member, window int) bool {
+	tried := 0
+	trial := replay{
+		start: frameHeader(window, trialDictionary),
+		next: func() (scan.Piece, bool) {
+			piece, err := layer.Peek(tried)
+			return piece, err == nil && piece.Block != nil && tried < trialBlocks
+		},
+		accept: func(scan.Piece) { tried++ },
+	}
+	return trial.run(s.decoder, zstd.WithDecoderDictRaw(trialDictionary, s.head[len(s.head)-window:])) == nil
+}
+
+func (s *Splicer) writeFrame(blob *blobBuilder, layer *scan.Member, seamWindow int) error {
+	window := max(seamWindow, encoderWindow)
+	blob.blob.Window = max(blob.blob.Window, window)
+	start, err := s.encodeHead(window)
+	if err != nil {
+		return err
+	}
+	if err := blob.addCached(start); err != nil {
+		return err
+	}
+	frame := replay{
+		start: start,
+		head:  s.head,
+		next: func() (scan.Piece, bool) {
+			piece, err := layer.Peek(0) // gatherHead meets any error again
+			return piece, err == nil && piece.Block != nil && piece.Window <= seamWindow
+		},
+		accept: func(piece scan.Piece) {
+			blob.addArchived(piece.BlockOffset, piece.Block)
+			layer.Advance()
+		},
+	}
+	// A block that fails only ends the frame before it: the next head starts there.
+	if err := frame.run(s.decoder); err != nil && len(frame.head) > 0 {
+		return errors.Join(errors.New("freshly encoded bytes do not decode to the layer"), err)
+	}
+	return blob.addCached(emptyLastBlock)
+}
+
+// encodeHead returns the start of a frame that holds s.head and is left open.
+func (s *Splicer) encodeHead(window int) ([]byte, error) {
+	header := frameHeader(window, noDictionary)
+	s.encoded.Reset()
+	s.encoded.Write(header) // leaves room, however short the encoder's own header is
+	s.encoder.Reset(&s.encoded)
+	if _, err := s.encoder.Write(s.head); err != nil {
+		return nil, err
+	}
+	if err := s.encoder.Flush(); err != nil {
+		return nil, err
+	}
+	var replaced zstd.Header
+	if err := replaced.Decode(s.encoded.Bytes()[len(header):]); err != nil {
+		return nil, err
+	}
+	frame := s.encoded.Bytes()[replaced.HeaderSize:]
+	copy(frame, header)
+	return frame, nil
+}
+
+const (
+	noDictionary    = 0
+	trialDictionary = 1
+)
+
+var emptyLastBlock = []byte{1, 0, 0}
+
+// frameHeader declares at least window, and neither a content size nor a checksum.
+func frameHeader(window int, dictionary byte) []byte {
+	const minWindowLog = 10
+	windowLog := max(bits.Len(uint(max(window, 1)-1)), minWindowLog)
+	header := []byte{0x28, 0xb5, 0x2f, 0xfd, 0, byte(windowLog-minWindowLog) << 3}
+	if dictionary != noDictionary {
+		header[4] = 1 // a one-byte dictionary ID follows
+		header = append(header, dictionary)
+	}
+	return header
+}

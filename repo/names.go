@@ -1,0 +1,115 @@
+package repo
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+)
+
+const dockerHub = "docker.io"
+
+// nameTable holds the names in one archive: those in its list, and once it is indexed,
+// those found in it. It never changes.
+type nameTable struct {
+	all []string
+	// tags is keyed by repository, and repositories by their path without the host.
+	tags         map[string][]string
+	repositories map[string][]string
+}
+
+func newNameTable(names []string) *nameTable {
+	table := &nameTable{all: sortedSet(names), tags: map[string][]string{}, repositories: map[string][]string{}}
+	for _, name := range table.all {
+		repository, tag := metadata.SplitName(name)
+		if _, path, _ := strings.Cut(repository, "/"); table.tags[repository] == nil {
+			table.repositories[path] = append(table.repositories[path], repository)
+		}
+		table.tags[repository] = append(table.tags[repository], tag)
+	}
+	return table
+}
+
+func (t *nameTable) hasName(name string) bool {
+	_, found := slices.BinarySearch(t.all, name)
+	return found
+}
+
+func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// AmbiguousError reports a path that several hosts share, none of them docker.io.
+type AmbiguousError struct {
+	Path         string
+	Repositories []string
+}
+
+func (e *AmbiguousError) Error() string {
+	return fmt.Sprintf("%s could be %s; ask for it by its full name", e.Path, strings.Join(e.Repositories, " or "))
+}
+
+// Repositories returns the sorted full names of the repositories.
+func (c *Catalog) Repositories() []string {
+	var repositories []string
+	for _, a := range c.archives {
+		repositories = slices.AppendSeq(repositories, maps.Keys(a.names.Load().tags))
+	}
+	return sortedSet(repositories)
+}
+
+// Tags returns a repository's tags, sorted.
+func (c *Catalog) Tags(repository string) []string {
+	var tags []string
+	for _, a := range c.archives {
+		tags = append(tags, a.names.Load().tags[repository]...)
+	}
+	return slices.DeleteFunc(sortedSet(tags), func(tag string) bool { return strings.Contains(tag, ":") }) // digests
+}
+
+// Resolve returns the full name of the repository that a registry client means by name: a
+// full name, or a path on the host origin, or, with an empty origin, a path on any host.
+// The errors are ErrUnknown, *AmbiguousError and, while extras are being indexed, ErrIndexing.
+func (c *Catalog) Resolve(ctx context.Context, name, origin string) (string, error) {
+	matches := c.match(name, origin)
+	if len(matches) == 0 {
+		if err := c.awaitExtras(ctx); err != nil {
+			return "", err
+		}
+		matches = c.match(name, origin)
+	}
+	switch len(matches) {
+	case 0:
+		return "", fmt.Errorf("repository %s: %w", strings.TrimPrefix(origin+"/"+name, "/"), ErrUnknown)
+	case 1:
+		return matches[0], nil
+	default:
+		return "", &AmbiguousError{Path: name, Repositories: matches}
+	}
+}
+
+func (c *Catalog) match(name, origin string) []string {
+	candidates := []string{origin + "/" + name, name}
+	if slices.Contains([]string{"", dockerHub, "index.docker.io", "registry-1.docker.io"}, origin) {
+		candidates = []string{name, dockerHub + "/" + name, dockerHub + "/library/" + name}
+	}
+	for _, candidate := range candidates {
+		if len(c.holding(candidate)) > 0 {
+			return []string{candidate}
+		}
+	}
+	if origin != "" {
+		return nil
+	}
+	var onOtherHosts []string
+	for _, a := range c.archives {
+		onOtherHosts = append(onOtherHosts, a.names.Load().repositories[name]...)
+	}
+	return sortedSet(onOtherHosts)
+}
+
+// holding returns the archives that have images of a repository.
+func (c *Catalog) holding(repository string) []*archive {
+	return c.filter(func(a *archive) bool { return a.names.Load().tags[repository] != nil })
+}

@@ -1,0 +1,74 @@
+package repo
+
+import (
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// indexingMemory is shared by the archives that are being indexed. One alone may exceed it.
+const indexingMemory = 256 << 20
+
+// start needs the lock.
+func (x *Indexer) start(archives []*archive) {
+	for _, a := range archives {
+		if !a.started && x.ctx.Err() == nil {
+			a.started = true
+			x.workers.Go(func() { a.keepIndexed(x.ctx) })
+		}
+	}
+}
+
+// want moves an archive to the front. It needs the lock.
+func (x *Indexer) want(a *archive) {
+	if !a.wanted && !a.settled() {
+		a.wanted = true
+		x.broadcast()
+	}
+}
+
+// takeTurn waits until no more pressing archive is pending and there is a core and memory
+// to spare, then marks the archive as being indexed.
+func (x *Indexer) takeTurn(ctx context.Context, a *archive, memory int64) error {
+	return x.await(ctx, func() bool {
+		running, memoryInUse := 0, int64(0)
+		for _, other := range x.archives {
+			switch {
+			case other.state == api.IndexBuilding:
+				running++
+				memoryInUse += other.memory
+			case other.state == api.IndexPending && other.started && other.goesBefore(a):
+				return false
+			}
+		}
+		// A wanted archive needs no free core, since the others give way to it.
+		if running > 0 && (memoryInUse+memory > indexingMemory || running >= runtime.GOMAXPROCS(0) && !a.wanted) {
+			return false
+		}
+		a.state, a.memory = api.IndexBuilding, memory
+		x.broadcast()
+		return true
+	})
+}
+
+// goesBefore puts wanted archives first; then extras, whose names only indexing reveals;
+// then the largest, so that the cores finish together.
+func (a *archive) goesBefore(other *archive) bool {
+	switch {
+	case a.wanted != other.wanted:
+		return a.wanted
+	case (a.Group == GroupExtra) != (other.Group == GroupExtra):
+		return a.Group == GroupExtra
+	default:
+		return a.Size > other.Size
+	}
+}
+
+// giveWay holds an archive that nobody waits for while a wanted one is being decoded.
+func (x *Indexer) giveWay(ctx context.Context, a *archive) error {
+	return x.await(ctx, func() bool {
+		return a.wanted || !slices.ContainsFunc(x.archives, func(other *archive) bool { return other.wanted && other.decoding })
+	})
+}
