@@ -73,12 +73,14 @@ func (c *Client) URL() string { return isotool.RedactURL(c.base.String()) }
 
 // Release describes the repo's release.
 func (c *Client) Release(ctx context.Context) (release api.Release, err error) {
-	return release, c.Get(ctx, "release", &release)
+	err = c.Get(ctx, "release", &release)
+	return release, err
 }
 
 // Status reports on the repo's source, checksum and indexes.
 func (c *Client) Status(ctx context.Context) (status api.Status, err error) {
-	return status, c.Get(ctx, "status", &status)
+	err = c.Get(ctx, "status", &status)
+	return status, err
 }
 
 // Images returns the repo's images once no archive is still to be indexed.

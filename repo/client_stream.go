@@ -53,10 +53,16 @@ type stream struct {
 	offset int64
 	etag   string
 	body   io.ReadCloser
+	cut    error
 }
 
 func (s *stream) Read(p []byte) (int, error) {
 	for {
+		if s.cut != nil {
+			if err := s.resume(); err != nil {
+				return 0, err
+			}
+		}
 		n, err := s.body.Read(p)
 		s.offset += int64(n)
 		if n > 0 {
@@ -65,17 +71,18 @@ func (s *stream) Read(p []byte) (int, error) {
 		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut
 			return n, err
 		}
-		if n > 0 {
-			return n, nil // the next read meets the error again
-		}
-		_ = s.body.Close()
-		if err := s.wait.after(s.ctx, fmt.Errorf("%s: %w", isotool.RedactURL(s.target.String()), err)); err != nil {
-			return 0, err
-		}
-		if err := s.connect(); err != nil {
-			return 0, err
+		if s.cut = err; n > 0 {
+			return n, nil
 		}
 	}
+}
+
+func (s *stream) resume() error {
+	_ = s.body.Close()
+	if err := s.wait.after(s.ctx, fmt.Errorf("%s: %w", isotool.RedactURL(s.target.String()), s.cut)); err != nil {
+		return err
+	}
+	return s.connect()
 }
 
 func (s *stream) Close() error { return s.body.Close() }
@@ -115,7 +122,7 @@ func (s *stream) request() error {
 		_ = response.Body.Close()
 		return err
 	}
-	s.etag, s.body = etag, response.Body
+	s.etag, s.body, s.cut = etag, response.Body, nil
 	return nil
 }
 
