@@ -85,6 +85,16 @@ configure_cp() {
 	identity scheduler /CN=system:kube-scheduler
 	identity proxy /CN=system:kube-proxy
 
+	# What pods ask of the API server, and what they are refused, goes to DIR/logs/cp-audit.log.
+	cat >"$RUN/cp/root/etc/audit-policy.yaml" <<-END
+		apiVersion: audit.k8s.io/v1
+		kind: Policy
+		omitStages: [RequestReceived]
+		rules:
+		- {level: None, userGroups: ["system:serviceaccounts:kube-system"]}
+		- {level: Metadata, userGroups: ["system:serviceaccounts"]}
+	END
+
 	# No forwarder: only cluster.local and the lines that tests add to DIR/run/hosts resolve.
 	echo "$CP cp" >"$RUN/hosts"
 	cat >"$RUN/cp/root/etc/Corefile" <<-END

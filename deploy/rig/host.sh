@@ -26,6 +26,8 @@ host_init() {
 	echo "$host" >/proc/sys/kernel/hostname
 	mount --bind "$root" "$root"
 	cd "$root"
+	# As on Harvester, a new OS is installed beside the running one and takes over at boot.
+	[[ ! -f etc/os-release.next ]] || mv etc/os-release.next etc/os-release
 	mount --bind -o ro /usr usr
 	mount --bind .usr-local usr/local
 	mount --rbind /dev dev
@@ -67,6 +69,7 @@ run_cp() {
 		--listen-peer-urls http://127.0.0.1:2380
 	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $CP \
 		--service-cluster-ip-range $SERVICES.0.0/16 --allow-privileged --enable-aggregator-routing \
+		--audit-policy-file /etc/audit-policy.yaml --audit-log-path "$DIR/logs/cp-audit.log" \
 		--authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction \
 		--client-ca-file "$PKI/ca.crt" --tls-cert-file "$PKI/apiserver.crt" --tls-private-key-file "$PKI/apiserver.key" \
 		--kubelet-certificate-authority "$PKI/ca.crt" --kubelet-preferred-address-types InternalIP \

@@ -1,0 +1,72 @@
+//go:build cluster
+
+// Command payload stands in for the scripts of rancher/harvester-upgrade (profile iso) and
+// rancher/harvester-upgrade-toolkit (profile toolkit). It needs what they need and makes the same
+// requests of the API server and the repo, but upgrades nothing except the node's OS name.
+// The image links it under each script's name, and sets STANDIN_PROFILE.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// profile is what differs between the two images.
+type profile struct {
+	nameVariable string
+	// objectPath and repoName are formats that take the upgrade's name.
+	objectPath, repoName string
+}
+
+var profiles = map[string]profile{
+	"iso": {
+		"HARVESTER_UPGRADE_NAME",
+		"/apis/harvesterhci.io/v1beta1/namespaces/harvester-system/upgrades/%s", "upgrade-repo-%s",
+	},
+	"toolkit": {
+		"HARVESTER_UPGRADEPLAN_NAME",
+		"/apis/management.harvesterhci.io/v1beta1/upgradeplans/%s", "%s-repo",
+	},
+}
+
+func main() {
+	script, args := filepath.Base(os.Args[0]), os.Args[1:]
+	err := run(script, args)
+	for err != nil && script == "do_upgrade_node.sh" {
+		log.Printf("%v; trying again in 10 minutes", err)
+		time.Sleep(10 * time.Minute)
+		err = run(script, args)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(script string, args []string) error {
+	if os.Geteuid() != 0 {
+		return errors.New("the scripts must run as root")
+	}
+	upgrade, err := open(profiles[os.Getenv("STANDIN_PROFILE")])
+	if err != nil {
+		return err
+	}
+	if script == "upgrade_manifests.sh" {
+		return upgrade.manifests()
+	}
+	if len(args) != 1 {
+		return fmt.Errorf("usage: %s TYPE", script)
+	}
+	return upgrade.node(args[0])
+}
+
+func requireEnv(name string) string {
+	value := os.Getenv(name)
+	if value == "" {
+		log.Fatalf("%s is not set", name)
+	}
+	return value
+}

@@ -1,0 +1,162 @@
+//go:build cluster
+
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const fleetAPI = "/namespaces/fleet-local/"
+
+// upgrade is what every script learns before it starts on its own work.
+type upgrade struct {
+	repoURL string
+	release struct{ Harvester, OS, Kubernetes string }
+	bundle  struct {
+		Images map[string][]struct{ List, Archive string }
+	}
+}
+
+type condition struct{ Type, Status string }
+
+func open(profile profile) (*upgrade, error) {
+	name := requireEnv(profile.nameVariable)
+	var object struct {
+		Status struct{ PreviousVersion string }
+	}
+	if err := kubernetes(fmt.Sprintf(profile.objectPath, name), "", &object); err != nil {
+		return nil, err
+	}
+	if object.Status.PreviousVersion == "" {
+		return nil, errors.New("status.previousVersion is empty, so no migration can be chosen")
+	}
+
+	repo := fmt.Sprintf(profile.repoName, name)
+	u := &upgrade{repoURL: "http://" + repo + ".harvester-system/harvester-iso"}
+	waitFor(func() error {
+		var deployment struct {
+			Status struct{ Conditions []condition }
+		}
+		if err := kubernetes("/apis/apps/v1/namespaces/harvester-system/deployments/"+repo, "", &deployment); err != nil {
+			return err
+		}
+		if !slices.Contains(deployment.Status.Conditions, condition{"Available", "True"}) {
+			return fmt.Errorf("deployment %s is not available", repo)
+		}
+		_, err := curl(u.repoURL + "/harvester-release.yaml")
+		return err
+	})
+	return u, errors.Join(u.read("/harvester-release.yaml", &u.release), u.read("/bundle/metadata.yaml", &u.bundle))
+}
+
+func (u *upgrade) read(path string, document any) error {
+	body, err := download(u.repoURL + path)
+	if err != nil {
+		return err
+	}
+	return yaml.Unmarshal(body, document)
+}
+
+// manifests plays upgrade_manifests.sh. Harvester's new controller would change server-version.
+func (u *upgrade) manifests() error {
+	for _, agent := range u.bundle.Images["agent"] {
+		// The path starts with a slash, and the scripts do send both.
+		if _, err := download(u.repoURL + "/bundle/" + agent.Archive); err != nil {
+			return err
+		}
+	}
+	chart := "/apis/management.cattle.io/v3" + fleetAPI + "managedcharts/harvester"
+	return errors.Join(
+		kubernetes(chart, `{"spec":{"paused":true}}`, nil),
+		kubernetes("/apis/harvesterhci.io/v1beta1/settings/server-version", fmt.Sprintf(`{"value":%q}`, u.release.Harvester), nil),
+		kubernetes(chart, `{"spec":{"paused":null}}`, nil),
+	)
+}
+
+// node plays upgrade_node.sh. A test makes a step fail by creating /etc/fail-TYPE on the node.
+func (u *upgrade) node(step string) error {
+	node := requireEnv("HARVESTER_UPGRADE_NODE_NAME")
+	if _, err := os.Stat("/dev/kmsg"); err != nil {
+		return fmt.Errorf("the container is not privileged: %w", err)
+	}
+	if cause, err := os.ReadFile("/host/etc/fail-" + step); err == nil {
+		return errors.New(string(cause))
+	}
+	switch step {
+	case "pre-drain":
+		waitFor(func() error { return setDrainTaint(node, true) })
+		return nil
+	case "post-drain":
+		waitFor(func() error { return setDrainTaint(node, false) })
+	case "single-node-upgrade":
+		patch := fmt.Sprintf(`{"spec":{"kubernetesVersion":%q}}`, u.release.Kubernetes)
+		if err := kubernetes("/apis/provisioning.cattle.io/v1"+fleetAPI+"clusters/local", patch, nil); err != nil {
+			return err
+		}
+	default:
+		return fmt.Errorf("the stand-in does not play %q", step)
+	}
+	return errors.Join(u.removeStagedArchives(), u.upgradeOS())
+}
+
+func setDrainTaint(name string, present bool) error {
+	type taint struct {
+		Key    string `json:"key"`
+		Value  string `json:"value,omitempty"`
+		Effect string `json:"effect"`
+	}
+	var node struct {
+		Metadata struct {
+			ResourceVersion string `json:"resourceVersion"`
+		} `json:"metadata"`
+		Spec struct {
+			Taints []taint `json:"taints"`
+		} `json:"spec"`
+	}
+	if err := kubernetes("/api/v1/nodes/"+name, "", &node); err != nil {
+		return err
+	}
+	draining := taint{"kubevirt.io/drain", "draining", "NoSchedule"}
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t taint) bool { return t == draining })
+	if present {
+		node.Spec.Taints = append(node.Spec.Taints, draining)
+	}
+	patch, err := json.Marshal(node)
+	if err != nil {
+		return err
+	}
+	return kubernetes("/api/v1/nodes/"+name, string(patch), nil)
+}
+
+// removeStagedArchives drops the copies that RKE2 has no more use for once it is upgraded.
+func (u *upgrade) removeStagedArchives() (err error) {
+	for _, rke2 := range u.bundle.Images["rke2"] {
+		for _, file := range []string{rke2.Archive, rke2.List} {
+			err = errors.Join(err, os.RemoveAll("/host/var/lib/rancher/rke2/agent/images/"+filepath.Base(file)))
+		}
+	}
+	return err
+}
+
+// upgradeOS installs the OS for the next boot and leaves the host unit this pod's name.
+func (u *upgrade) upgradeOS() error {
+	pod := requireEnv("HARVESTER_UPGRADE_POD_NAME")
+	wanted := fmt.Sprintf("PRETTY_NAME=%q\n", u.release.OS)
+	if running, err := os.ReadFile("/host/etc/os-release"); err != nil || string(running) == wanted {
+		return err
+	}
+	if _, err := download(u.repoURL + "/rootfs.squashfs"); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile("/host/etc/os-release.next", []byte(wanted), 0o644),
+		os.WriteFile("/host/etc/reboot-after-pod", []byte(pod), 0o644),
+	)
+}
