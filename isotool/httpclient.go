@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
 // DefaultStallTimeout is how long a server may send nothing before a request fails.
@@ -98,7 +100,7 @@ func RedactURL(location string) string {
 }
 
 func loadRoots(caFile string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(caFile)
+	data, err := os.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("%s: cannot read the CA file: %w", caFile, withoutPath(err))
 	}
@@ -106,7 +108,12 @@ func loadRoots(caFile string) (*x509.CertPool, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
+	// Windows exports certificates in binary unless told otherwise.
+	if certificate, err := x509.ParseCertificate(data); err == nil {
+		roots.AddCert(certificate)
+		return roots, nil
+	}
+	if text, err := metadata.DecodeText(data); err != nil || !roots.AppendCertsFromPEM([]byte(text)) {
 		return nil, fmt.Errorf("%s: holds no PEM certificate; give a file with a BEGIN CERTIFICATE block", caFile)
 	}
 	return roots, nil
