@@ -1,0 +1,209 @@
+//go:build linux
+
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// Where RKE2 and Rancher's system agent look for image archives.
+const (
+	RKE2ImagesDir  = "/var/lib/rancher/rke2/agent/images"
+	AgentImagesDir = "/var/lib/rancher/agent/images"
+)
+
+const (
+	// partSuffix is not one of the archive or list suffixes that RKE2 imports on sight.
+	partSuffix = ".part"
+	// stagedRecord names the files that we put in RKE2ImagesDir, one a line.
+	stagedRecord = "/var/lib/rancher/rke2/agent/isotool-staged"
+)
+
+var stagingDirs = map[string]string{metadata.GroupRKE2: RKE2ImagesDir, metadata.GroupAgent: AgentImagesDir}
+
+// stagedArchive is an archive and its list on their way to the node's disk.
+type stagedArchive struct {
+	api.Archive
+	// hostDir is the directory as the node knows it; file and listFile are as we reach them.
+	hostDir, file, listFile string
+	list                    []byte
+	// have counts the archive's bytes that are already on the disk.
+	have               int64
+	placed, listPlaced bool
+}
+
+func (r *run) planStaging(ctx context.Context) ([]*stagedArchive, error) {
+	var staged []*stagedArchive
+	for _, archive := range r.release.Archives {
+		hostDir, ok := stagingDirs[archive.Group]
+		if !ok || r.config.HostRoot == "" {
+			continue
+		}
+		dir, err := r.hostPath(hostDir)
+		if err != nil {
+			return nil, err
+		}
+		a := &stagedArchive{
+			Archive: archive, hostDir: hostDir,
+			file: filepath.Join(dir, path.Base(archive.Path)), listFile: filepath.Join(dir, path.Base(archive.List)),
+		}
+		if filepath.Dir(a.file) != dir || filepath.Dir(a.listFile) != dir {
+			return nil, fmt.Errorf("the repo names an archive %q with the list %q, which are no file names", archive.Path, archive.List)
+		}
+		if a.list, err = r.readList(ctx, archive.List); err != nil {
+			return nil, err
+		}
+		a.inspect()
+		staged = append(staged, a)
+	}
+	return staged, nil
+}
+
+func (r *run) readList(ctx context.Context, name string) ([]byte, error) {
+	stream, err := r.repo.OpenFile(ctx, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	return io.ReadAll(io.LimitReader(stream, metadata.MaxImageListSize))
+}
+
+// inspect finds out how far the archive has come.
+func (a *stagedArchive) inspect() {
+	a.have, a.placed = 0, false
+	if info, err := os.Stat(a.file); err == nil && info.Size() == a.Size {
+		a.have, a.placed = a.Size, true
+	} else if info, err := os.Stat(a.file + partSuffix); err == nil && info.Size() <= a.Size {
+		a.have = info.Size()
+	}
+	list, err := os.ReadFile(a.listFile)
+	a.listPlaced = err == nil && bytes.Equal(list, a.list)
+}
+
+// toPlace names the files that are not in place yet, as the node knows them.
+func (a *stagedArchive) toPlace() []string {
+	var names []string
+	if !a.placed {
+		names = append(names, path.Join(a.hostDir, filepath.Base(a.file)))
+	}
+	if !a.listPlaced {
+		names = append(names, path.Join(a.hostDir, filepath.Base(a.listFile)))
+	}
+	return names
+}
+
+// lockStaging keeps two runs from writing one file, and records what this one is to place.
+func (p *pass) lockStaging(ctx context.Context) (unlock func(), err error) {
+	if len(p.staged) == 0 {
+		return func() {}, nil
+	}
+	record, err := p.hostPath(stagedRecord)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(record), 0o755)
+	}
+	if err != nil {
+		return nil, stagingError(err)
+	}
+	lock := flock.New(filepath.Dir(record), flock.SetFlag(os.O_RDONLY))
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("%s: waiting for another preload on this node: %w", lock.Path(), err)
+	}
+	var names []string
+	for _, archive := range p.staged {
+		if archive.inspect(); archive.Group == metadata.GroupRKE2 {
+			names = append(names, archive.toPlace()...)
+		}
+	}
+	if err := addToRecord(record, names); err != nil {
+		return nil, errors.Join(stagingError(err), lock.Close())
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// placeArchives runs once the images are in, because RKE2 imports an archive the moment it
+// appears, and takes a list as images to pull.
+func (p *pass) placeArchives() error {
+	for _, archive := range p.staged {
+		if !archive.placed {
+			if err := renameDurably(archive.file+partSuffix, archive.file); err != nil {
+				return stagingError(err)
+			}
+		}
+	}
+	for _, archive := range p.staged {
+		if !archive.listPlaced {
+			if err := writeAtomically(archive.listFile, archive.list); err != nil {
+				return stagingError(err)
+			}
+		}
+	}
+	return nil
+}
+
+// Unstage removes the archives and lists that preloads put in RKE2's images folder, and
+// returns their names. Files that were there before stay, and so do the agent's archives.
+func (n *Node) Unstage() ([]string, error) {
+	removed := []string{}
+	record, err := n.hostPath(stagedRecord)
+	if err != nil {
+		return removed, err
+	}
+	dir, err := n.hostPath(RKE2ImagesDir)
+	if err != nil {
+		return removed, err
+	}
+	names, err := readRecord(record)
+	if err != nil {
+		return removed, stagingError(err)
+	}
+	// Backwards, so that no list is left without its archive.
+	for _, name := range slices.Backward(names) {
+		for _, suffix := range []string{"", partSuffix} {
+			if err := os.Remove(filepath.Join(dir, path.Base(name)+suffix)); err == nil {
+				removed = append(removed, name+suffix)
+			} else if !errors.Is(err, os.ErrNotExist) {
+				return removed, stagingError(err)
+			}
+		}
+	}
+	return removed, errors.Join(os.RemoveAll(record+partSuffix), os.RemoveAll(record))
+}
+
+func readRecord(record string) ([]string, error) {
+	data, err := os.ReadFile(record)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	return slices.DeleteFunc(strings.Split(string(data), "\n"), func(name string) bool { return path.Dir(name) != RKE2ImagesDir }), nil
+}
+
+func addToRecord(record string, names []string) error {
+	recorded, err := readRecord(record)
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(recorded, name) })
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	return writeAtomically(record, []byte(strings.Join(append(recorded, names...), "\n")+"\n"))
+}
+
+func stagingError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("staging archives: %w; check that --host-root is writable and has room, then run it again", err)
+}
