@@ -50,13 +50,17 @@ func (e *AmbiguousError) Error() string {
 	return fmt.Sprintf("%s could be %s; ask for it by its full name", e.Path, strings.Join(e.Repositories, " or "))
 }
 
-// Repositories returns the sorted full names of the repositories.
-func (c *Catalog) Repositories() []string {
+// Repositories returns the sorted full names of the repositories. It waits only for extras,
+// and the error is ErrIndexing.
+func (c *Catalog) Repositories(ctx context.Context) ([]string, error) {
+	if err := c.awaitExtras(ctx); err != nil {
+		return nil, err
+	}
 	var repositories []string
 	for _, a := range c.archives {
 		repositories = slices.AppendSeq(repositories, maps.Keys(a.names.Load().tags))
 	}
-	return sortedSet(repositories)
+	return sortedSet(repositories), nil
 }
 
 // Tags returns a repository's tags, sorted.

@@ -7,10 +7,18 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 )
 
+// heapTarget makes the collector work harder before garbage outgrows a small pod. What is
+// in use stays below it by design; GOMEMLIMIT overrides it.
+const heapTarget = 320 << 20
+
 func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(heapTarget)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for an orderly end; a second one gets the default treatment.
 	context.AfterFunc(ctx, stop)

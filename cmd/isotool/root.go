@@ -21,9 +21,9 @@ func newRootCommand() *cobra.Command {
 	}
 	addLogFlags(root)
 
-	addGroup(root, "Read an ISO:", newLsCommand(), newCatCommand(), newExtractCommand())
+	addGroup(root, "Read an ISO:", newInspectCommand(), newImagesCommand(), newLsCommand(), newCatCommand(), newExtractCommand())
 
-	addGroup(root, "Serve it:")
+	addGroup(root, "Serve it:", newServeCommand(), newCacheCommand())
 
 	addGroup(root, "Plan an upgrade:")
 

@@ -11,6 +11,19 @@ type Status struct {
 	Checksum      ChecksumStatus  `json:"checksum"`
 	Cache         CacheStatus     `json:"cache"`
 	Archives      []ArchiveStatus `json:"archives"`
+	// Releases lists all that the server has, newest first.
+	Releases []ServedRelease `json:"releases"`
+}
+
+// ServedRelease is one of a server's releases.
+type ServedRelease struct {
+	Version      string `json:"version"`
+	Architecture string `json:"architecture"`
+	Kind         Kind   `json:"kind"`
+	// Prefix is the path, such as "/releases/v1.8.0", under which it has routes of its own.
+	Prefix string `json:"prefix"`
+	// ISO is its file name under /iso/. It is empty for a source that is a directory.
+	ISO string `json:"iso"`
 }
 
 // SourceStatus says what is being served and whether it can be read.

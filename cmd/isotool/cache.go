@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+)
+
+const defaultUnusedDays = 30
+
+type cacheReport struct {
+	Dir     string            `json:"dir"`
+	Bytes   int64             `json:"bytes"`
+	Entries []repo.CacheEntry `json:"entries"`
+}
+
+func (r *cacheReport) add(entry repo.CacheEntry) {
+	r.Entries, r.Bytes = append(r.Entries, entry), r.Bytes+entry.Bytes
+}
+
+func newCacheCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cache",
+		Short: "Show or prune the stored indexes",
+		Args:  needArgs(0),
+	}
+	format, dir := addOutputFlag(cmd), addCacheFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		entries, err := repo.ListCache(*dir)
+		if err != nil {
+			return err
+		}
+		report := cacheReport{Dir: *dir, Entries: []repo.CacheEntry{}}
+		for _, entry := range entries {
+			report.add(entry)
+		}
+		return printResult(cmd, *format, report, printCache("%s in %s."))
+	}
+	cmd.AddCommand(newPruneCommand())
+	return cmd
+}
+
+func newPruneCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prune [VERSION...]",
+		Short: "Remove stored indexes",
+		Long: "Remove the indexes of the given releases, or else those that are damaged or long unused.\n" +
+			"Nothing is lost: an index is built again when it is needed, and a running server keeps its own.",
+		Example: "  isotool cache prune v1.7.1",
+	}
+	format, dir := addOutputFlag(cmd), addCacheFlag(cmd)
+	all := cmd.Flags().Bool("all", false, "remove every index")
+	days := cmd.Flags().Uint("unused-days", defaultUnusedDays, "remove those that nothing has opened for this many `DAYS`")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would be removed")
+	cmd.RunE = func(cmd *cobra.Command, versions []string) error {
+		entries, err := repo.ListCache(*dir)
+		if err != nil {
+			return err
+		}
+		removed, summary := cacheReport{Dir: *dir, Entries: []repo.CacheEntry{}}, "Removed %s from %s."
+		if *dryRun {
+			summary = "Would remove %s from %s."
+		}
+		var failures error
+		for _, entry := range entries {
+			if !*all && !prunable(entry, versions, time.Now().AddDate(0, 0, -int(*days))) {
+				continue
+			}
+			if !*dryRun {
+				err = repo.RemoveFromCache(*dir, entry)
+			}
+			switch {
+			case err == nil:
+				removed.add(entry)
+			case !errors.Is(err, repo.ErrCacheBusy):
+				failures = errors.Join(failures, err)
+			}
+		}
+		return errors.Join(printResult(cmd, *format, removed, printCache(summary)), failures)
+	}
+	return cmd
+}
+
+func prunable(entry repo.CacheEntry, versions []string, unusedSince time.Time) bool {
+	for _, version := range versions {
+		if metadata.SameVersion(version, entry.Release) {
+			return true
+		}
+	}
+	return len(versions) == 0 && (!entry.Whole || entry.LastUsed.Before(unusedSince))
+}
+
+func printCache(summary string) func(*textOutput, cacheReport) {
+	return func(out *textOutput, report cacheReport) {
+		if len(report.Entries) > 0 {
+			out.row("RELEASE", "ARCHIVE", "IMAGES", "SIZE", "LAST USED")
+			for _, entry := range report.Entries {
+				out.row(cmp.Or(entry.Release, "-"), cmp.Or(entry.Archive, "(unfinished or damaged)"),
+					strconv.Itoa(entry.Images), humanBytes(entry.Bytes), humanize.Time(entry.LastUsed))
+			}
+			out.row()
+		}
+		out.row(fmt.Sprintf(summary, humanBytes(report.Bytes), report.Dir))
+	}
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server"
+)
+
+type serveFlags struct {
+	client        *clientFlags
+	listen        string
+	sum, cacheDir *string
+	layers, index *string
+	externalURL   string
+	config        server.Config
+}
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve SOURCE...",
+		Short: "Serve releases as an upgrade repo and an OCI registry",
+		Long: "Serve releases as an upgrade repo and a read-only OCI registry, with no mount and no import.\n" +
+			"A SOURCE may also be a folder of ISOs. With several releases the registry is their union,\n" +
+			"the other routes are the newest's, and each has all routes under /releases/VERSION.",
+		Example: "  isotool serve harvester-v1.8.0-amd64.iso\n" +
+			"  isotool serve /srv/isos --extra upgrade-repo.tar --tls-cert tls.crt --tls-key tls.key",
+		Args: needArgs(-1, "SOURCE"),
+	}
+	f := &serveFlags{client: addClientFlags(cmd), sum: addChecksumFlag(cmd), cacheDir: addCacheFlag(cmd)}
+	f.layers = addChoiceFlag(cmd, "layers", "the layers that tags resolve to", "zstd", "original")
+	f.index = addChoiceFlag(cmd, "index", "index at once, or at the first request that needs it", "eager", "lazy")
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", ":8080", "listen on this `ADDRESS`")
+	flags.StringVar(&f.externalURL, "external-url", "", "the `URL` by which clients reach the server through a proxy")
+	flags.StringVar(&f.client.ifMatch, "if-match", "", "serve a URL only while it has this ETag or Last-Modified `VALIDATOR`")
+	flags.StringArrayVar(&f.config.Extras, "extra", nil, "also serve the image archive, OCI layout, Helm chart or folder of those at `PATH`")
+	flags.StringVar(&f.config.CertFile, "tls-cert", "", "serve TLS with the PEM certificate in `FILE`")
+	flags.StringVar(&f.config.KeyFile, "tls-key", "", "the certificate's key `FILE`")
+	flags.StringVar(&f.config.HtpasswdFile, "htpasswd", "", "ask for the users in `FILE` on all but the health routes")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.RunE = f.serve
+	return cmd
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
+	config, err := f.serverConfig(cmd)
+	if err != nil {
+		return err
+	}
+	config.Releases, err = f.openReleases(cmd, args)
+	for _, release := range config.Releases {
+		defer release.Source().Close()
+	}
+	if err != nil {
+		return err
+	}
+	listener, err := listen(f.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	repoServer, err := server.New(config)
+	if err != nil {
+		return err
+	}
+	defer repoServer.Close()
+	if err := printBanner(cmd, repoServer, config, listener.Addr()); err != nil {
+		return err
+	}
+
+	var reporting sync.WaitGroup
+	defer reporting.Wait()
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	reporting.Go(func() { reportStartup(ctx, cmd, repoServer, config) })
+
+	err = repoServer.Serve(ctx, listener)
+	if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
+		return answerNo(err)
+	}
+	return err
+}
+
+func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
+	config := f.config
+	config.CacheDir, config.Version, config.Logger = *f.cacheDir, programVersion(), newLogger(cmd)
+	config.LazyIndex, config.OriginalLayers = *f.index == "lazy", *f.layers == "original"
+	if f.externalURL != "" {
+		external, err := url.Parse(f.externalURL)
+		if err != nil || !isotool.IsURL(f.externalURL) || external.Host == "" {
+			return config, wrongUsage(errors.New("--external-url must look like https://host/path"))
+		}
+		config.ExternalURL = external
+	}
+	return config, nil
+}
+
+func listen(address string) (net.Listener, error) {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return nil, wrongUsage(fmt.Errorf("--listen %s: give HOST:PORT or :PORT", address))
+	}
+	listener, err := net.Listen("tcp", address)
+	switch {
+	case err == nil:
+		return listener, nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s is already in use; stop what listens there or choose another port with --listen", address)
+	case errors.Is(err, syscall.EACCES):
+		return nil, fmt.Errorf("this user may not listen on %s; choose a port above 1023 with --listen", address)
+	default:
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server"
+)
+
+// printBanner tells the operator where everything is, and gives a pull to try.
+func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Config, address net.Addr) error {
+	base := serverURL(config, address)
+	root, releases := strings.TrimSuffix(isotool.RedactURL(base.String()), "/"), repoServer.Releases()
+	out := newTextOutput(cmd.OutOrStdout())
+	out.linef("Serving Harvester %s at %s", releases[0].Version, root)
+	out.row()
+	out.row("  Files", root+repo.FilesPrefix+"/")
+	out.row("  Registry", root+"/v2/")
+	if releases[0].ISO != "" && releases[0].Kind == api.KindFull {
+		out.row("  Version", root+"/version.yaml")
+	}
+	if len(releases) > 1 {
+		for _, release := range releases {
+			out.row("  "+release.Version, root+release.Prefix+"/")
+		}
+	}
+	out.row("  Cache", repoServer.CacheDir())
+	out.row()
+	if image := exampleImage(config.Releases); image != "" {
+		plainHTTP := ""
+		if base.Scheme == "http" {
+			plainHTTP = " --insecure"
+		}
+		out.linef("Try: crane pull%s %s/%s image.tar", plainHTTP, base.Host, image)
+	}
+	return out.flush()
+}
+
+func serverURL(config server.Config, address net.Addr) *url.URL {
+	if config.ExternalURL != nil {
+		return config.ExternalURL
+	}
+	base := &url.URL{Scheme: "http", Host: address.String()}
+	if config.CertFile != "" {
+		base.Scheme = "https"
+	}
+	if tcp, ok := address.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		base.Host = "localhost:" + strconv.Itoa(tcp.Port)
+	}
+	return base
+}
+
+// exampleImage picks the shortest name, to keep the line short.
+func exampleImage(releases []server.Release) string {
+	names := releases[0].Names()
+	if len(names) == 0 {
+		return ""
+	}
+	return slices.MinFunc(names, func(a, b string) int { return len(a) - len(b) })
+}
+
+// reportStartup shows the progress of hashing and indexing, and logs how indexing ended.
+func reportStartup(ctx context.Context, cmd *cobra.Command, repoServer *server.Server, config server.Config) {
+	start := time.Now()
+	stop := showProgress(cmd, "checking the checksum", repoServer.HashProgress)
+	err := repoServer.AwaitChecksums(ctx)
+	stop()
+	if err != nil || config.LazyIndex {
+		return
+	}
+	catalog := repoServer.Catalog()
+	stop = showProgress(cmd, "indexing", catalog.Progress)
+	_ = catalog.Wait(ctx) // each failed archive has been logged
+	stop()
+	if images := catalog.Images(); ctx.Err() == nil {
+		config.Logger.Info("indexed", "images", len(images.Images), "unavailable", len(images.Unavailable),
+			"took", time.Since(start).Round(time.Millisecond), "cacheSize", humanBytes(cacheSize(catalog)), "cacheDir", repoServer.CacheDir())
+	}
+}
