@@ -1,0 +1,108 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
+)
+
+// Register serves the webhooks. The reader must not be a cache: a plan created a moment
+// ago has to count.
+func Register(server webhook.Server, scheme *runtime.Scheme, reader client.Reader) {
+	hooks := webhooks{reader}
+	server.Register("/mutate-upgradeplan", admission.WithDefaulter[*upgradeplan.UpgradePlan](scheme, hooks))
+	server.Register("/validate-upgradeplan", admission.WithValidator[*upgradeplan.UpgradePlan](scheme, hooks))
+	server.Register("/validate-upgrade", &admission.Webhook{Handler: admission.HandlerFunc(hooks.guardBuiltIn)})
+}
+
+type webhooks struct{ reader client.Reader }
+
+func (w webhooks) Default(ctx context.Context, plan *upgradeplan.UpgradePlan) error {
+	return Default(ctx, w.reader, plan)
+}
+
+func (w webhooks) ValidateCreate(ctx context.Context, plan *upgradeplan.UpgradePlan) (admission.Warnings, error) {
+	violations, err := CheckCreate(ctx, w.reader, plan)
+	if err != nil {
+		return nil, apierrors.NewInternalError(err)
+	}
+	return nil, invalid(plan, violations)
+}
+
+func (w webhooks) ValidateUpdate(ctx context.Context, before, plan *upgradeplan.UpgradePlan) (admission.Warnings, error) {
+	if len(plan.Spec.PauseNodes()) == 0 {
+		return nil, nil
+	}
+	nodes, err := harvester.ListNodes(ctx, w.reader)
+	if err != nil {
+		return nil, apierrors.NewInternalError(err)
+	}
+	r := &review{plan: plan, nodes: nodes}
+	r.checkPauseNodes(before.Spec.PauseNodes())
+	return nil, invalid(plan, r.violations)
+}
+
+func (webhooks) ValidateDelete(_ context.Context, plan *upgradeplan.UpgradePlan) (admission.Warnings, error) {
+	allowed := plan.Marked(upgradeplan.AnnotationAllowDeletion)
+	status := plan.Status
+	switch {
+	case status.Halted() && allowed:
+		return admission.Warnings{"the drain hooks stay on the Cluster fleet-local/local, so that Rancher restarts no node undrained"}, nil
+	case status.Halted():
+		return nil, fmt.Errorf("UpgradePlan %s failed in the middle of the node roll; run `upgrade-manager resume`, or set the annotation %s=true to give it up",
+			plan.Name, upgradeplan.AnnotationAllowDeletion)
+	case !status.Progressing():
+		return nil, nil
+	}
+	switch status.CurrentPhase {
+	case upgradeplan.ClusterUpgrading, upgradeplan.ClusterUpgraded, upgradeplan.NodeUpgrading, upgradeplan.NodeUpgraded:
+		return nil, fmt.Errorf("UpgradePlan %s cannot be deleted in phase %s, which would leave the cluster half upgraded; wait until the nodes are done",
+			plan.Name, status.CurrentPhase)
+	}
+	if !allowed {
+		return nil, fmt.Errorf("UpgradePlan %s is in phase %s; to abort it, set the annotation %s=true and delete it again",
+			plan.Name, status.CurrentPhase, upgradeplan.AnnotationAllowDeletion)
+	}
+	return nil, nil
+}
+
+// guardBuiltIn refuses a built-in upgrade beside a plan. It also refuses to delete any
+// Upgrade during the node roll, since Harvester then removes the drain hooks.
+func (w webhooks) guardBuiltIn(ctx context.Context, request admission.Request) admission.Response {
+	var plans upgradeplan.List
+	if err := w.reader.List(ctx, &plans); err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	for _, plan := range plans.Items {
+		ownInertUpgrade := request.Name == plan.Name && plan.Annotations[upgradeplan.AnnotationPayload] == string(upgradeplan.PayloadISO)
+		switch {
+		case request.Operation == admissionv1.Create && plan.Status.HoldsCluster() && !ownInertUpgrade:
+			return admission.Denied(fmt.Sprintf("UpgradePlan %s is upgrading this cluster; wait until it ends", plan.Name))
+		case request.Operation == admissionv1.Delete && plan.Status.MidRoll():
+			return admission.Denied(fmt.Sprintf("deleting an Upgrade removes the drain hooks that UpgradePlan %s relies on; wait until its nodes are done", plan.Name))
+		}
+	}
+	return admission.Allowed("")
+}
+
+func invalid(plan *upgradeplan.UpgradePlan, violations []Violation) error {
+	if len(violations) == 0 {
+		return nil
+	}
+	var errs field.ErrorList
+	for _, violation := range violations {
+		errs = append(errs, field.Forbidden(field.NewPath(violation.Field), violation.Message))
+	}
+	return apierrors.NewInvalid(upgradeplan.GroupVersionKind.GroupKind(), plan.Name, errs)
+}

@@ -1,0 +1,174 @@
+package harvester
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
+)
+
+// Labels and annotations of Harvester's built-in upgrade.
+const (
+	LabelUpgradeState   = "harvesterhci.io/upgradeState"
+	LabelUpgradeCleanup = "harvesterhci.io/upgradeCleanup"
+	// LabelLatestUpgrade marks the Upgrade that Harvester's own controller drives.
+	LabelLatestUpgrade = "harvesterhci.io/latestUpgrade"
+	// AnnotationUpgradeImage, set to "True", gets an image a volume that pods can share.
+	AnnotationUpgradeImage = "harvesterhci.io/os-upgrade-image"
+)
+
+// Condition is a condition as Harvester and Rancher write them.
+type Condition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Conditions is the list in an object's status.
+type Conditions []Condition
+
+// Get returns the condition of the type, which is empty if there is none.
+func (c Conditions) Get(conditionType string) Condition {
+	for _, condition := range c {
+		if condition.Type == conditionType {
+			return condition
+		}
+	}
+	return Condition{}
+}
+
+// Version points at a release's ISO.
+type Version struct {
+	Object `json:",inline"`
+	Spec   upgradeplan.ISO `json:"spec"`
+}
+
+// Image is a VirtualMachineImage.
+type Image struct {
+	Object `json:",inline"`
+	Spec   ImageSpec `json:"spec"`
+	Status struct {
+		Conditions Conditions `json:"conditions,omitempty"`
+		Progress   int        `json:"progress,omitempty"`
+		Size       int64      `json:"size,omitempty"`
+	} `json:"status,omitzero"`
+}
+
+// ImageSpec says where an image comes from.
+type ImageSpec struct {
+	Backend                string `json:"backend,omitempty"`
+	DisplayName            string `json:"displayName"`
+	SourceType             string `json:"sourceType"`
+	URL                    string `json:"url,omitempty"`
+	Checksum               string `json:"checksum,omitempty"`
+	Retry                  int    `json:"retry,omitempty"`
+	TargetStorageClassName string `json:"targetStorageClassName,omitempty"`
+}
+
+// CheckMountable fails unless the image's volume is a file system that several pods can mount.
+func (i Image) CheckMountable() error {
+	if i.Spec.Backend == "cdi" && i.Annotations[AnnotationUpgradeImage] == "True" {
+		return nil
+	}
+	return fmt.Errorf(`VirtualMachineImage %s cannot be mounted by the repo; create it with backend cdi and the annotation %s: "True"`,
+		i.Name, AnnotationUpgradeImage)
+}
+
+// Upgrade is the object of Harvester's built-in upgrade.
+type Upgrade struct {
+	Object `json:",inline"`
+	Spec   struct {
+		Image      string `json:"image,omitempty"`
+		LogEnabled bool   `json:"logEnabled"`
+	} `json:"spec"`
+	Status struct {
+		Conditions      Conditions `json:"conditions,omitempty"`
+		PreviousVersion string     `json:"previousVersion,omitempty"`
+	} `json:"status,omitzero"`
+}
+
+// Busy reports whether the Upgrade is running or cleaning up.
+func (u Upgrade) Busy() bool {
+	state := u.Labels[LabelUpgradeState]
+	return state != "Succeeded" && state != "Failed" || u.Labels[LabelUpgradeCleanup] == "Pending"
+}
+
+// Setting is a Setting of Harvester or of Longhorn.
+type Setting struct {
+	Object  `json:",inline"`
+	Value   string `json:"value"`
+	Default string `json:"default,omitempty"`
+}
+
+// SettingValue returns the value in force of a Harvester Setting, or empty if there is none.
+func SettingValue(ctx context.Context, reader client.Reader, name string) (string, error) {
+	setting, err := Settings.Find(ctx, reader, name)
+	if setting == nil {
+		return "", err
+	}
+	return cmp.Or(setting.Value, setting.Default), nil
+}
+
+// Addon is an optional part of Harvester.
+type Addon struct {
+	Object `json:",inline"`
+	Spec   struct {
+		Enabled bool `json:"enabled"`
+	} `json:"spec"`
+	Status struct {
+		Status string `json:"status"`
+	} `json:"status"`
+}
+
+// InTransition reports that the Addon has not settled in the state that its spec asks for.
+func (a Addon) InTransition() bool {
+	if a.Spec.Enabled {
+		return a.Status.Status != "AddonDeploySuccessful"
+	}
+	return a.Status.Status != "AddonDisabled" && a.Status.Status != ""
+}
+
+// Backup is a VirtualMachineBackup.
+type Backup struct {
+	Object `json:",inline"`
+	Status struct {
+		ReadyToUse bool      `json:"readyToUse"`
+		Error      *struct{} `json:"error"`
+	} `json:"status"`
+}
+
+// BackupSchedule is a ScheduleVMBackup.
+type BackupSchedule struct {
+	Object `json:",inline"`
+	Status struct {
+		Suspended bool `json:"suspended"`
+	} `json:"status"`
+}
+
+// Volume is a Longhorn volume.
+type Volume struct {
+	Object `json:",inline"`
+	Spec   struct {
+		NumberOfReplicas int `json:"numberOfReplicas"`
+	} `json:"spec"`
+	Status struct {
+		State            string `json:"state"`
+		Robustness       string `json:"robustness"`
+		KubernetesStatus struct {
+			Namespace string `json:"namespace"`
+			PVCName   string `json:"pvcName"`
+		} `json:"kubernetesStatus"`
+	} `json:"status"`
+}
+
+// Claim names the volume as its user knows it.
+func (v Volume) Claim() string {
+	if claim := v.Status.KubernetesStatus; claim.PVCName != "" {
+		return claim.Namespace + "/" + claim.PVCName
+	}
+	return v.Name
+}

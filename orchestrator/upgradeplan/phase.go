@@ -1,0 +1,108 @@
+package upgradeplan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Phase is a value of status.currentPhase.
+type Phase string
+
+// The phases, in order. Each of the eight steps has one value while it runs and one when
+// it is done.
+const (
+	Initializing       Phase = "Initializing"
+	Initialized        Phase = "Initialized"
+	ISODownloading     Phase = "ISODownloading"
+	ISODownloaded      Phase = "ISODownloaded"
+	RepoCreating       Phase = "RepoCreating"
+	RepoCreated        Phase = "RepoCreated"
+	MetadataPopulating Phase = "MetadataPopulating"
+	MetadataPopulated  Phase = "MetadataPopulated"
+	ImagePreloading    Phase = "ImagePreloading"
+	ImagePreloaded     Phase = "ImagePreloaded"
+	ClusterUpgrading   Phase = "ClusterUpgrading"
+	ClusterUpgraded    Phase = "ClusterUpgraded"
+	NodeUpgrading      Phase = "NodeUpgrading"
+	NodeUpgraded       Phase = "NodeUpgraded"
+	CleaningUp         Phase = "CleaningUp"
+	CleanedUp          Phase = "CleanedUp"
+	Succeeded          Phase = "Succeeded"
+	Failed             Phase = "Failed"
+)
+
+// Terminal reports whether the plan has ended.
+func (p Phase) Terminal() bool { return p == Succeeded || p == Failed }
+
+// Stage is one of the eight steps of an upgrade.
+type Stage struct {
+	Name          string
+	Running, Done Phase
+}
+
+// Stages lists the eight steps in order.
+func Stages() []Stage {
+	return []Stage{
+		{"Initialize", Initializing, Initialized},
+		{"ISODownload", ISODownloading, ISODownloaded},
+		{"RepoCreate", RepoCreating, RepoCreated},
+		{"MetadataPopulate", MetadataPopulating, MetadataPopulated},
+		{"ImagePreload", ImagePreloading, ImagePreloaded},
+		{"ClusterUpgrade", ClusterUpgrading, ClusterUpgraded},
+		{"NodeUpgrade", NodeUpgrading, NodeUpgraded},
+		{"ImageCleanup", CleaningUp, CleanedUp},
+	}
+}
+
+// The types of a plan's conditions.
+const (
+	ConditionAvailable   = "Available"
+	ConditionProgressing = "Progressing"
+	ConditionDegraded    = "Degraded"
+)
+
+// The reasons of the Available and Degraded conditions. That of Progressing is a Phase.
+const (
+	ReasonExecutable               = "Executable"
+	ReasonExecuted                 = "Executed"
+	ReasonConcurrentUpgradeBlocked = "ConcurrentUpgradeBlocked"
+	ReasonReconcileError           = "ReconcileError"
+	ReasonReconcileSuccess         = "ReconcileSuccess"
+)
+
+// Reached reports whether the plan has ever been in the phase.
+func (s Status) Reached(phase Phase) bool {
+	return slices.ContainsFunc(s.PhaseTransitionTimestamps, func(t PhaseTransition) bool { return t.Phase == phase })
+}
+
+// Progressing reports whether the plan is moving forward.
+func (s Status) Progressing() bool {
+	return meta.IsStatusConditionTrue(s.Conditions, ConditionProgressing)
+}
+
+// Detail is what the plan waits for, or why it failed.
+func (s Status) Detail() string {
+	return valueOf(meta.FindStatusCondition(s.Conditions, ConditionProgressing)).Message
+}
+
+// HasFailed reports a failure from the moment it is recorded, which is before teardown
+// ends and the phase becomes Failed.
+func (s Status) HasFailed() bool {
+	progressing := valueOf(meta.FindStatusCondition(s.Conditions, ConditionProgressing))
+	return progressing.Status == metav1.ConditionFalse && progressing.Reason == string(Failed)
+}
+
+// MidRoll reports that Rancher has been told to restart the nodes and has not finished.
+// The drain hooks are then all that keeps it from restarting them undrained.
+func (s Status) MidRoll() bool { return s.ProvisionGeneration != nil && !s.Reached(CleaningUp) }
+
+// Halted reports a failure in the middle of the node roll. Such a plan is not torn down,
+// and can be resumed.
+func (s Status) Halted() bool { return s.HasFailed() && s.MidRoll() }
+
+// HoldsCluster reports that no other upgrade may start.
+func (s Status) HoldsCluster() bool {
+	return s.Progressing() || s.Halted() || s.CurrentPhase != "" && !s.CurrentPhase.Terminal()
+}
