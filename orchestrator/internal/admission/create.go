@@ -24,6 +24,9 @@ const maxNamesShown = 10
 
 var namePattern = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 
+// FieldVersion is the Field of the violation that the plan's Version does not exist.
+const FieldVersion = "spec.version"
+
 // Violation is one reason to refuse a plan.
 type Violation struct {
 	Field   string
@@ -119,7 +122,7 @@ func (r *review) checkSource(ctx context.Context) error {
 			return err
 		}
 		if version == nil {
-			r.refuse("spec.version", "Version %s does not exist in %s; create it from the release's version.yaml", r.plan.Spec.Version, harvester.Namespace)
+			r.refuse(FieldVersion, "Version %s does not exist in %s; create it from the release's version.yaml", r.plan.Spec.Version, harvester.Namespace)
 		}
 	}
 	return nil
