@@ -83,4 +83,4 @@ func (p *pass) saveMetadata(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) owns(object client.Object) bool { return metav1.IsControlledBy(object, p.plan) }
+func (p *pass) owns(object metav1.Object) bool { return metav1.IsControlledBy(object, p.plan) }

@@ -84,14 +84,9 @@ func (p *pass) askRepo(ctx context.Context, route string, query url.Values, answ
 	if err != nil {
 		return err
 	}
-	route = "/api/v1/" + route
-	if len(query) > 0 {
-		route += "?" + query.Encode()
-	}
-	// The client waits out an outage, which here would keep the status from telling of it.
 	ctx, cancel := context.WithTimeout(ctx, repoTimeout)
 	defer cancel()
-	return repoClient.Get(ctx, route, answer)
+	return repoClient.Get(ctx, route+"?"+query.Encode(), answer)
 }
 
 // waitForRepo treats silence as waiting: a new Service takes a moment to route.

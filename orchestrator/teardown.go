@@ -30,6 +30,10 @@ func (p *pass) finalize(ctx context.Context) error {
 	if !controllerutil.ContainsFinalizer(p.plan, upgradeplan.Finalizer) {
 		return nil
 	}
+	// The garbage collector would take teardown's own Jobs for leftovers.
+	if slices.Contains(p.plan.Finalizers, metav1.FinalizerDeleteDependents) || slices.Contains(p.plan.Finalizers, metav1.FinalizerOrphanDependents) {
+		return waitFor("teardown: the garbage collector")
+	}
 	if status := p.plan.Status; !status.CurrentPhase.Terminal() || status.Halted() {
 		if err := p.tearDown(ctx); err != nil {
 			return err
