@@ -1,0 +1,176 @@
+//go:build bench
+
+package bench
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+const (
+	throughputRounds = 9
+	bytesPerRound    = 4 << 30
+)
+
+func TestServeLargeFile(t *testing.T) {
+	release := minorPair(t).new
+	archive := largestArchive(t, release)
+	warm(t, release.ISO, archive)
+	path := strings.TrimPrefix(archive, release.Tree)
+	ours, nginx := harness.Serve(t, release.ISO, "--index", "lazy"), harness.Nginx(t, release.Tree)
+	for _, clients := range []int{1, 8} {
+		compareThroughput(t, fmt.Sprintf("Large file, %d at once", clients), ours.URL+repo.FilesPrefix+path, nginx.URL+path, clients, 0.95)
+	}
+}
+
+func TestServeLargeBlob(t *testing.T) {
+	release := minorPair(t).new
+	warm(t, release.ISO)
+	ours := harness.Serve(t, release.ISO)
+	var largest api.Layer
+	var address string
+	for _, image := range imagesOf(t, ours) {
+		for _, layer := range image.Layers {
+			if layer.Blob.Size > largest.Blob.Size {
+				largest, address = layer, blobURL(ours, image, layer.Blob.Digest.String())
+			}
+		}
+	}
+	root := harness.OpenDir(t)
+	harness.Run(t, "curl", "-fsS", "-o", filepath.Join(root, "blob"), address)
+	warm(t, filepath.Join(root, "blob"))
+	compareThroughput(t, fmt.Sprintf("Layer blob of %.0f MiB", mib(largest.Blob.Size)), address, harness.Nginx(t, root).URL+"/blob", 1, 0.9)
+}
+
+func compareThroughput(t *testing.T, measure, ours, nginx string, clients int, target float64) {
+	rate := func(address string) func() float64 {
+		return func() float64 { return throughput(t, address, clients) }
+	}
+	rates := medians(throughputRounds, rate(ours), rate(nginx))
+	ratio := rates[0] / rates[1]
+	report(t, measure, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", rates[0], ratio, rates[1]), fmt.Sprintf("at least %.2f", target), ratio >= target)
+}
+
+// throughput is the MiB/s of clients that download address again and again.
+func throughput(t *testing.T, address string, clients int) float64 {
+	received := make([]int64, clients)
+	took := timed(func() {
+		var group errgroup.Group
+		for client := range clients {
+			group.Go(func() error {
+				for received[client] < bytesPerRound/int64(clients) {
+					n, err := download(address)
+					if err != nil {
+						return err
+					}
+					received[client] += n
+				}
+				return nil
+			})
+		}
+		require.NoError(t, group.Wait())
+	})
+	var total int64
+	for _, n := range received {
+		total += n
+	}
+	return mib(total) / took.Seconds()
+}
+
+// download has the kernel drop the body uncopied. A client that copied it would be slower
+// than either server, and so be the thing measured.
+func download(address string) (int64, error) {
+	target, err := url.Parse(address)
+	if err != nil {
+		return 0, err
+	}
+	conn, err := net.Dial("tcp", target.Host)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	request := &http.Request{URL: target}
+	if err := request.Write(conn); err != nil {
+		return 0, err
+	}
+	buffered := bufio.NewReader(conn)
+	response, err := http.ReadResponse(buffered, request) //nolint:bodyclose // closing conn ends it
+	if err != nil {
+		return 0, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return 0, fmt.Errorf("%s: %s", address, response.Status)
+	}
+	return response.ContentLength, dropBytes(conn.(*net.TCPConn), response.ContentLength-int64(buffered.Buffered()))
+}
+
+var neverWritten = make([]byte, 8<<20)
+
+func dropBytes(conn *net.TCPConn, left int64) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	err = raw.Read(func(fd uintptr) bool {
+		for left > 0 {
+			n, _, err := unix.Recvfrom(int(fd), neverWritten, unix.MSG_TRUNC)
+			if err == unix.EINTR {
+				continue
+			}
+			if n <= 0 {
+				return err != unix.EAGAIN
+			}
+			left -= int64(n)
+		}
+		return true
+	})
+	if err == nil && left > 0 {
+		err = fmt.Errorf("the body is %d bytes short", left)
+	}
+	return err
+}
+
+func largestArchive(t *testing.T, release harness.Made) string {
+	return slices.MaxFunc(archivesOf(t, release), func(a, b string) int { return int(fileSize(t, a)>>10 - fileSize(t, b)>>10) })
+}
+
+func fileSize(t *testing.T, path string) int64 {
+	info, err := os.Stat(path)
+	require.NoError(t, err)
+	return info.Size()
+}
+
+func clientOf(t *testing.T, server *harness.Server) *repo.Client {
+	client, err := repo.NewClient(server.URL, nil)
+	require.NoError(t, err)
+	return client
+}
+
+func imagesOf(t *testing.T, server *harness.Server) []api.Image {
+	images, err := clientOf(t, server).Images(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, images.Unavailable)
+	return images.Images
+}
+
+func blobURL(server *harness.Server, image api.Image, digest string) string {
+	repository, _ := metadata.SplitName(image.Name)
+	return server.URL + "/v2/" + repository + "/blobs/" + digest
+}

@@ -1,0 +1,12 @@
+//go:build integration
+
+// Package e2e tests the built isotool against real programs.
+package e2e
+
+import (
+	"testing"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
