@@ -3,6 +3,7 @@ package server
 import (
 	"net/http"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -27,6 +28,10 @@ func (s *Server) serveStatus(site *site, w http.ResponseWriter, r *http.Request)
 		Cache:         api.CacheStatus{Dir: s.CacheDir()},
 		Archives:      site.catalog.Status(),
 		Releases:      s.Releases(),
+		NeedsPassword: s.config.HtpasswdFile != "",
+	}
+	if s.config.ExternalURL != nil {
+		status.ExternalURL = isotool.RedactURL(s.config.ExternalURL.String())
 	}
 	if err := site.release.Source().Check(r.Context()); err != nil {
 		status.Source.Error = err.Error()

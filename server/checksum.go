@@ -35,7 +35,7 @@ func (s *Server) startHashing(site *site) {
 	if c.started.Swap(true) {
 		return
 	}
-	s.hashing.Go(func() {
+	s.background.Go(func() {
 		defer close(c.done)
 		for {
 			c.bytesDone.Store(0)

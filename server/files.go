@@ -30,9 +30,7 @@ func (s *Server) serveFile(site *site, w http.ResponseWriter, r *http.Request) {
 	case info.IsDir() && wantsDirectory:
 		err = serveListing(w, r, source, name)
 	case info.IsDir():
-		// Relative, unlike http.Redirect's, so that it holds behind a path prefix.
-		w.Header().Set("Location", relativeLink(path.Base(r.URL.Path)+"/"))
-		w.WriteHeader(http.StatusMovedPermanently)
+		redirectToDirectory(w, r)
 	case wantsDirectory || !info.Mode().IsRegular():
 		err = fs.ErrNotExist
 	default:
@@ -124,6 +122,12 @@ func serveListing(w http.ResponseWriter, r *http.Request, source *isotool.Source
 	w.Header().Set("Content-Security-Policy", "default-src 'none'")
 	_ = listingPage.Execute(w, page) // fails only when the client has gone
 	return nil
+}
+
+// redirectToDirectory is relative, unlike http.Redirect, so that it holds behind a path prefix.
+func redirectToDirectory(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Location", relativeLink(path.Base(r.URL.Path)+"/"))
+	w.WriteHeader(http.StatusMovedPermanently)
 }
 
 // relativeLink escapes a name so that it cannot pass for a scheme or a query.

@@ -4,17 +4,13 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-const (
-	maxMisses     = 500
-	maxMissLength = 400
-)
+const maxMisses = 500
 
 // missRecord remembers the images most recently asked for and not found.
 type missRecord struct {
@@ -42,7 +38,7 @@ func (m *missRecord) list() api.Misses {
 }
 
 func (s *Server) recordMiss(r *http.Request, name string) {
-	name = strings.ToValidUTF8(strings.Clone(name[:min(len(name), maxMissLength)]), "?")
+	name = clip(name)
 	if s.misses.add(name, clientAddress(r)) {
 		s.log.Warn("asked for an image that is not here", "image", name, "client", clientAddress(r))
 	}

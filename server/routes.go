@@ -21,6 +21,10 @@ const (
 	routeRegistry = "registry"
 	routeManifest = "manifest"
 	routeBlob     = "blob"
+	routePage     = "page"
+	routeMetrics  = "metrics"
+	// routeNone stands for a request that matched no route, or lacked its password.
+	routeNone = "none"
 )
 
 var readMethods = []string{http.MethodGet, http.MethodHead}
@@ -31,6 +35,7 @@ type siteHandler func(*site, http.ResponseWriter, *http.Request)
 func (s *Server) routes() (http.Handler, error) {
 	// mux would redirect an unclean path; nginx answers it, and so does cleanPaths.
 	router := mux.NewRouter().SkipClean(true)
+	router.Use(noteRoute)
 	for _, site := range append([]*site{s.root}, s.sites...) {
 		s.addRoutes(router, site)
 	}
@@ -52,7 +57,7 @@ func (s *Server) routes() (http.Handler, error) {
 			return router.Match(r, &match) && match.Route != nil && match.Route.GetName() == routeHealth
 		})
 	}
-	return cleanPaths(handler), nil
+	return s.observe(cleanPaths(handler)), nil
 }
 
 func (s *Server) addRoutes(router *mux.Router, site *site) {
@@ -76,12 +81,21 @@ func (s *Server) addRoutes(router *mux.Router, site *site) {
 
 	get(routeAPI, "/api/v1/status", s.serveStatus)
 	get(routeAPI, "/api/v1/misses", s.serveMisses)
+	get(routeAPI, "/api/v1/activity", s.serveActivity)
+	get(routeAPI, "/api/v1/files{path:(?s:/.*)?}", verified(s.serveDirectory))
 	get(routeAPI, "/api/v1/release", verified(serveRelease))
 	get(routeAPI, "/api/v1/images", verified(serveImages))
 
 	get(routeISO, "/iso/{name}", s.serveISO)
 	get(routeISO, "/version.yaml", s.serveVersion)
 	get(routeCharts, "/charts{name:(?:/[^/]*)?}", s.serveChart)
+
+	get(routeMetrics, "/metrics", s.serveMetrics)
+	get(routePage, "/", servePage)
+	get(routePage, "/page/{name}", servePageAsset)
+	if site.prefix != "" {
+		get(routePage, "", redirectToPage)
+	}
 }
 
 // verified holds a route back until the site's ISO has matched its expected sum.

@@ -15,12 +15,16 @@ import (
 	"time"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/charts"
 )
 
 // DefaultIndexWait is how long a request waits for an archive's index. It stays under the
 // 30 s that containerd waits for response headers.
 const DefaultIndexWait = 20 * time.Second
+
+// DefaultStallAfter is how long a transfer may stand still before it is shown as stalled.
+const DefaultStallAfter = 30 * time.Second
 
 // There is no write timeout: a node may read one archive slowly for many minutes.
 const (
@@ -49,6 +53,8 @@ type Config struct {
 	OriginalLayers bool
 	// IndexWait defaults to DefaultIndexWait.
 	IndexWait time.Duration
+	// StallAfter defaults to DefaultStallAfter.
+	StallAfter time.Duration
 	// ExternalURL is the address by which clients know the server, if a proxy stands between.
 	ExternalURL *url.URL
 	// HtpasswdFile turns on basic authentication. CertFile and KeyFile turn on TLS in Serve.
@@ -68,17 +74,19 @@ type Server struct {
 	indexer *repo.Indexer
 	// sites has one entry for each release, newest first. root is the newest release again,
 	// but with the images of all in its registry.
-	sites   []*site
-	root    *site
-	charts  *charts.Repository
-	misses  missRecord
-	tls     *tls.Config
-	handler http.Handler
+	sites    []*site
+	root     *site
+	charts   *charts.Repository
+	misses   missRecord
+	activity *activity.Record
+	metrics  *metrics
+	tls      *tls.Config
+	handler  http.Handler
 
-	// ctx bounds the hashing in the background. A checksum mismatch cancels it.
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	hashing sync.WaitGroup
+	// ctx bounds the work in the background. A checksum mismatch cancels it.
+	ctx        context.Context
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
 }
 
 // New returns a Server that has begun to index and to check checksums. Close ends that.
@@ -113,6 +121,9 @@ func (s *Server) setUp() (err error) {
 			return err
 		}
 	}
+	s.activity = activity.NewRecord(cmp.Or(s.config.StallAfter, DefaultStallAfter))
+	s.background.Go(func() { s.activity.Watch(s.ctx) })
+	s.metrics = newMetrics(s)
 	s.handler, err = s.routes()
 	return err
 }
@@ -130,6 +141,7 @@ func (s *Server) CacheDir() string { return s.indexer.CacheDir() }
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler:           s,
+		ConnContext:       withConnection,
 		ReadHeaderTimeout: requestTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -155,6 +167,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 // Close ends the work in the background.
 func (s *Server) Close() error {
 	s.stop(http.ErrServerClosed)
-	s.hashing.Wait()
+	s.background.Wait()
 	return s.indexer.Close()
 }

@@ -24,6 +24,7 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 	out := newTextOutput(cmd.OutOrStdout())
 	out.linef("Serving Harvester %s at %s", releases[0].Version, root)
 	out.row()
+	out.row("  Page", root+"/")
 	out.row("  Files", root+repo.FilesPrefix+"/")
 	out.row("  Registry", root+"/v2/")
 	if releases[0].ISO != "" && releases[0].Kind == api.KindFull {

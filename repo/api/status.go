@@ -13,6 +13,9 @@ type Status struct {
 	Archives      []ArchiveStatus `json:"archives"`
 	// Releases lists all that the server has, newest first.
 	Releases []ServedRelease `json:"releases"`
+	// ExternalURL is the address by which clients know the server, if it was given one.
+	ExternalURL   string `json:"externalURL,omitempty"`
+	NeedsPassword bool   `json:"needsPassword"`
 }
 
 // ServedRelease is one of a server's releases.

@@ -1,0 +1,33 @@
+package api
+
+import "time"
+
+// Directory is the answer of /api/v1/files/PATH.
+type Directory struct {
+	// Entries is sorted by name.
+	Entries []DirectoryEntry `json:"entries"`
+}
+
+// EntryType says what a name in a directory leads to, after any symbolic link.
+type EntryType string
+
+// The types of a directory entry.
+const (
+	EntryFile      EntryType = "file"
+	EntryDirectory EntryType = "directory"
+	// EntryOther cannot be fetched: a device, or a link that leads nowhere in the source.
+	EntryOther EntryType = "other"
+)
+
+// DirectoryEntry is one name in a directory.
+type DirectoryEntry struct {
+	Name string `json:"name"`
+	// Segment is the name escaped for a URL's path. Unlike Name, it keeps bytes that are not UTF-8.
+	Segment string    `json:"segment"`
+	Type    EntryType `json:"type"`
+	// Size is 0 for all but files.
+	Size     int64     `json:"size"`
+	Modified time.Time `json:"modified"`
+	// Target is set for a symbolic link.
+	Target string `json:"target,omitempty"`
+}
