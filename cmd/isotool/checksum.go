@@ -19,8 +19,6 @@ func addChecksumFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("sha512", "", "the ISO's expected `SUM`: hex, or the path or URL of a .sha512 file or version.yaml")
 }
 
-const notAuthenticated = "No checksum was given, so authenticity was not checked; pass --sha512 with the published sum."
-
 // expectedSum resolves a --sha512 value for the ISO at location. It is "" if the flag is absent.
 func (f *clientFlags) expectedSum(cmd *cobra.Command, value, location string) (string, error) {
 	return f.expectedSumFrom(cmd, value, baseName(location), location)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
 )
 
 func newFetchCommand() *cobra.Command {
@@ -109,6 +110,6 @@ func renderFetched(out *textOutput, result isotool.Fetched) {
 	if result.Verified {
 		out.linef("The checksum matches.")
 	} else {
-		out.linef(notAuthenticated)
+		out.row(verify.NotAuthenticated)
 	}
 }

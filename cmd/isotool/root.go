@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 
 	addGroup(root, "On a node:")
 
-	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newVerifyCommand())
+	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newVerifyCommand(), newMirrorConfigCommand(), newPushCommand(), newExportCommand())
 
 	root.AddCommand(newVersionCommand())
 	return root

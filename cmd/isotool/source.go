@@ -32,6 +32,8 @@ type clientFlags struct {
 	passwordFile string
 	// ifMatch is set by the verbs that offer --if-match.
 	ifMatch string
+	// anonymous keeps the environment's credentials from a server that they are not meant for.
+	anonymous bool
 	// password caches passwordFile, which may be stdin.
 	password string
 }
@@ -72,7 +74,7 @@ func (f *clientFlags) httpClient(cmd *cobra.Command, location string) (*http.Cli
 	if u, err := url.Parse(location); err == nil && isotool.IsURL(location) {
 		opts.Username = u.User.Username()
 		opts.Password, _ = u.User.Password()
-		if u.User == nil {
+		if u.User == nil && !f.anonymous {
 			if opts.Username, opts.Password, err = f.credentials(cmd); err != nil {
 				return nil, err
 			}

@@ -5,63 +5,120 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
 )
+
+// maxReportMessage keeps --report within the 4 KiB of a pod's termination message, even if
+// JSON has to escape every character.
+const maxReportMessage = 500
 
 func newVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify SOURCE",
 		Short: "Check an ISO's checksum, archives, images and lists",
-		Args:  needArgs(1, "SOURCE"),
+		Long: `Read the ISO once, and check its SHA-512, that every archive decodes, that every
+blob has its digest, that every listed image is there and whole, and that the
+lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
+		Example: "  isotool verify harvester-v1.8.0-amd64.iso --sha512 harvester-v1.8.0-amd64.sha512",
+		Args:    needArgs(1, "SOURCE"),
 	}
 	checksum, format, client := addChecksumFlag(cmd), addOutputFlag(cmd), addClientFlags(cmd)
-	checksumOnly := cmd.Flags().Bool("checksum-only", false, "hash the ISO and look at nothing inside it")
+	var opts verify.Options
+	cmd.Flags().BoolVar(&opts.ChecksumOnly, "checksum-only", false, "hash the ISO and look at nothing inside it")
 	reportFile := cmd.Flags().String("report", "", "also write the checksum's result as JSON to `FILE`, on failure too")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !*checksumOnly {
-			return errors.New("only --checksum-only is available")
-		}
-		var report api.ChecksumReport
-		var meter byteMeter
-		want, err := client.expectedSum(cmd, *checksum, args[0])
-		var source *isotool.Source
-		if err == nil {
-			source, err = client.openSource(cmd, args[0])
-		}
-		if report.Expected = want; err == nil {
-			defer source.Close()
-			meter.total.Store(source.VolumeSize())
-			stop := showProgress(cmd, "verifying", meter.read)
-			var sum isotool.Sum
-			sum, err = source.SHA512(cmd.Context(), want, func(n int64) { meter.done.Add(n) })
-			stop()
-			report.Actual, report.Size, report.Validator, report.Matched = sum.Hex, sum.Length, source.Validator(), err == nil && want != ""
-		}
-		switch {
-		case err != nil:
-			report.Message = err.Error()
-		case report.Matched:
-			report.Message = "The checksum matches."
-		default:
-			report.Message = notAuthenticated
-		}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var report api.VerifyReport
 		if *reportFile != "" {
-			data, _ := json.Marshal(report)
-			err = errors.Join(err, os.WriteFile(*reportFile, data, 0o644))
+			defer func() { err = errors.Join(err, writeChecksumReport(*reportFile, opts.SHA512, report.Checksum, err)) }()
 		}
-		if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
-			return answerNo(err)
-		} else if err != nil {
+		if opts.SHA512, err = client.expectedSum(cmd, *checksum, args[0]); err != nil {
 			return err
 		}
-		return printResult(cmd, *format, report, func(out *textOutput, report api.ChecksumReport) {
-			out.linef("%s", fmt.Sprintf("SHA-512: %s", report.Actual))
-			out.linef("%s", report.Message)
-		})
+		if report, err = verifySource(cmd, client, args[0], opts); err != nil {
+			return err
+		}
+		if err := printResult(cmd, *format, report, renderVerified); err != nil || report.OK {
+			return err
+		}
+		return answerNo(summarizeFaults(report.Faults))
 	}
 	return cmd
+}
+
+func verifySource(cmd *cobra.Command, client *clientFlags, location string, opts verify.Options) (api.VerifyReport, error) {
+	source, err := client.openSource(cmd, location)
+	if report, refused := verify.Refused(isotool.RedactURL(location), opts, err); refused {
+		return report, nil
+	} else if err != nil {
+		return api.VerifyReport{}, err
+	}
+	defer source.Close()
+	var meter byteMeter
+	opts.Progress = meter.set
+	defer showProgress(cmd, "verifying", meter.read)()
+	return verify.Source(cmd.Context(), source, opts)
+}
+
+func renderVerified(out *textOutput, report api.VerifyReport) {
+	renderFindings(out, "FAULT", report.Faults)
+	renderFindings(out, "WARNING", report.Warnings)
+	if report.Archives > 0 {
+		out.linef("Read %s and hashed %s: %s whole.", count(report.Archives, "archive"), count(report.Blobs, "blob"), count(report.Images, "image"))
+	}
+	if report.Checksum.Actual != "" {
+		out.linef("SHA-512: %s", report.Checksum.Actual)
+	}
+	if report.Checksum.Matched || report.Checksum.Expected == "" {
+		out.row(report.Checksum.Message)
+	}
+}
+
+// renderFindings gives each piece of advice once, after the findings that share it.
+func renderFindings(out *textOutput, label string, findings []api.Finding) {
+	for i, finding := range findings {
+		out.linef("%s %s", label, describeFinding(finding))
+		if i+1 == len(findings) || findings[i+1].Advice != finding.Advice {
+			out.linef("  %s", finding.Advice)
+			out.row()
+		}
+	}
+}
+
+func describeFinding(finding api.Finding) string {
+	if finding.Image == "" {
+		return finding.File + ": " + finding.Problem
+	}
+	return finding.File + ": " + finding.Image + ": " + finding.Problem
+}
+
+func summarizeFaults(faults []api.Finding) error {
+	if len(faults) == 1 {
+		return errors.New(printable(describeFinding(faults[0]) + ". " + faults[0].Advice))
+	}
+	var files []string
+	for _, fault := range faults {
+		if !slices.Contains(files, fault.File) {
+			files = append(files, fault.File)
+		}
+	}
+	return fmt.Errorf("%s in %s; do not upgrade from this copy", count(len(faults), "fault"), printable(strings.Join(files, ", ")))
+}
+
+func writeChecksumReport(file, expected string, report api.ChecksumReport, failure error) error {
+	if report.Expected = expected; failure != nil {
+		report.Message = failure.Error()
+	}
+	report.Message = strings.ToValidUTF8(report.Message[:min(len(report.Message), maxReportMessage)], "")
+	data, err := json.Marshal(report)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, append(data, '\n'), 0o644)
 }

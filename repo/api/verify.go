@@ -15,3 +15,27 @@ type ChecksumReport struct {
 	// Message is one line for a person: the result, or the cause of a failure.
 	Message string `json:"message"`
 }
+
+// VerifyReport is the result of `isotool verify`.
+type VerifyReport struct {
+	// OK is true when there is no fault. Only Checksum.Matched says that the ISO is authentic.
+	OK       bool           `json:"ok"`
+	Checksum ChecksumReport `json:"checksum"`
+	// Archives, Images and Blobs count what was read and hashed.
+	Archives int       `json:"archives"`
+	Images   int       `json:"images"`
+	Blobs    int       `json:"blobs"`
+	Faults   []Finding `json:"faults"`
+	// Warnings are oddities that do not stop an upgrade from a full ISO.
+	Warnings []Finding `json:"warnings"`
+}
+
+// Finding is one thing that is wrong with an ISO.
+type Finding struct {
+	// File is a path in the ISO, or the ISO's own name.
+	File string `json:"file"`
+	// Image is set when one image is hit.
+	Image   string `json:"image,omitempty"`
+	Problem string `json:"problem"`
+	Advice  string `json:"advice"`
+}

@@ -37,7 +37,7 @@ type member struct {
 // contents is every member of an archive. Which of them are layers shows only at the end,
 // where the manifests are, so each is stored by what its first bytes look like.
 type contents struct {
-	cache    Cache
+	cache    io.ReaderAt
 	byPath   map[string]*member
 	byDigest map[digest.Digest]*member
 	links    map[string]string
@@ -48,6 +48,11 @@ func readContents(ctx context.Context, archive io.Reader, cache Cache) (*content
 	if err != nil {
 		return nil, err
 	}
+	return readMembers(ctx, archive, cache, func(file *scan.Member) (*member, error) { return store(file, splicer, cache) })
+}
+
+// readMembers calls keep for each regular file. Documents must end up in cache.
+func readMembers(ctx context.Context, archive io.Reader, cache io.ReaderAt, keep func(*scan.Member) (*member, error)) (*contents, error) {
 	c := &contents{cache: cache, byPath: map[string]*member{}, byDigest: map[digest.Digest]*member{}, links: map[string]string{}}
 	return c, scan.Members(ctx, archive, func(file *scan.Member) error {
 		name := cleanPath(file.Header.Name)
@@ -57,7 +62,7 @@ func readContents(ctx context.Context, archive io.Reader, cache Cache) (*content
 		case tar.TypeLink:
 			c.links[name] = cleanPath(file.Header.Linkname)
 		case tar.TypeReg:
-			stored, err := store(file, splicer, cache)
+			stored, err := keep(file)
 			if err != nil {
 				return err
 			}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata/mirror"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/push"
+)
+
+type pushReport struct {
+	push.Result
+	DryRun bool `json:"dryRun"`
+	// Rewrites maps each origin to the rules that its mirror entry needs because of a prefix.
+	Rewrites map[string]map[string]string `json:"rewrites,omitempty"`
+
+	target push.Target
+}
+
+func newPushCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "push SOURCE REGISTRY[/PREFIX] [IMAGE...]",
+		Short: "Copy a release's images to a registry",
+		Long: `Copy a release's images to a registry, under their paths without the origin host,
+as a mirror is asked for them, and check them there. Blobs that the registry has
+are skipped, so running it again resumes.
+
+` + imageArgumentHelp + `
+
+Credentials are those of 'docker login', or of --username. They go to the registry
+only; a SOURCE URL carries its own.`,
+		Example: "  isotool push harvester.iso harbor.example.com/harvester --dry-run",
+		Args:    needArgs(-1, "SOURCE", "REGISTRY"),
+	}
+	client, format, cacheDir := addClientFlags(cmd), addOutputFlag(cmd), addCacheFlag(cmd)
+	layers := addChoiceFlag(cmd, "layers", "send layers in zstd, or as the ISO's archives hold them", "zstd", "original")
+	plainHTTP := cmd.Flags().Bool("plain-http", false, "allow a registry without TLS")
+	dryRun := cmd.Flags().Bool("dry-run", false, "list the destinations and Harbor projects, and contact no registry")
+	jobs := cmd.Flags().Int("jobs", push.DefaultJobs, "upload `N` blobs at a time")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		target, err := push.ParseTarget(args[1])
+		if err != nil {
+			return wrongUsage(err)
+		}
+		if *jobs < 1 {
+			return wrongUsage(errors.New("--jobs must be at least 1"))
+		}
+		target.PlainHTTP = target.PlainHTTP || *plainHTTP
+		opts := push.Options{OriginalLayers: *layers == "original", Jobs: *jobs}
+		if opts.Username, opts.Password, err = client.credentials(cmd); err != nil {
+			return err
+		}
+		httpClient, err := isotool.NewHTTPClient(isotool.ClientOptions{CAFile: client.caFile, StallTimeout: push.StallTimeout})
+		if err != nil {
+			return err
+		}
+		defer httpClient.CloseIdleConnections()
+		opts.Transport = httpClient.Transport
+		sourceClient := &clientFlags{caFile: client.caFile, anonymous: true}
+		return withImages(cmd, sourceClient, *cacheDir, args[0], args[2:], func(catalog *repo.Catalog, images []string) error {
+			report := pushReport{DryRun: *dryRun, target: target}
+			if report.Plan, err = push.NewPlan(cmd.Context(), catalog, images, target); err != nil {
+				return err
+			}
+			if !*dryRun {
+				if report.Result, err = runPush(cmd, catalog, report.Plan, opts); err != nil {
+					return err
+				}
+			}
+			report.addRewrites()
+			if err := printResult(cmd, *format, report, renderPushed); err != nil {
+				return err
+			}
+			return report.failures()
+		})
+	}
+	return cmd
+}
+
+func runPush(cmd *cobra.Command, catalog *repo.Catalog, plan push.Plan, opts push.Options) (push.Result, error) {
+	var meter byteMeter
+	opts.Progress = meter.set
+	// Indexing and uploading overlap, so one bar counts both.
+	defer showProgress(cmd, "indexing and pushing", func() (done, total int64) {
+		indexed, archives := catalog.Progress()
+		sent, known := meter.read()
+		return indexed + sent, archives + known + (archives - indexed)
+	})()
+	return push.Run(cmd.Context(), catalog, plan, opts)
+}
+
+func (r *pushReport) addRewrites() {
+	if r.target.Prefix == "" {
+		return
+	}
+	pattern, replacement := mirror.Rewrite(r.target.Prefix)
+	r.Rewrites = map[string]map[string]string{}
+	for _, origin := range r.Origins {
+		r.Rewrites[origin] = map[string]string{pattern: replacement}
+	}
+}
+
+func (r *pushReport) failures() error {
+	var causes []string
+	for _, image := range r.Images {
+		if cause := printable(image.Error); cause != "" && !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
+		}
+	}
+	if len(causes) == 0 {
+		return nil
+	}
+	return answerNo(errors.New(strings.Join(causes, "\n")))
+}
+
+func renderPushed(out *textOutput, report pushReport) {
+	out.row("IMAGE", "DESTINATION")
+	pushed := 0
+	for _, image := range report.Images {
+		if image.Error != "" {
+			image.Destination = "not pushed: its archive is damaged"
+		} else {
+			pushed++
+		}
+		out.row(image.Name, image.Destination)
+	}
+	out.row()
+	if report.DryRun {
+		out.linef("Would push %s.", count(pushed, "image"))
+		if len(report.Projects) > 0 {
+			out.linef("In Harbor, create these projects first: %s", strings.Join(report.Projects, ", "))
+		}
+		if len(report.WithoutProject) > 0 {
+			out.linef("Harbor refuses names outside a project, so give a prefix for: %s", strings.Join(report.WithoutProject, ", "))
+		}
+	} else {
+		out.linef("Pushed and checked %s: %s uploaded (%s), %d already in the registry.",
+			count(pushed, "image"), count(int(report.BlobsUploaded), "blob"), humanBytes(report.BytesUploaded), report.BlobsReused)
+	}
+	if report.Rewrites == nil {
+		return
+	}
+	out.row()
+	out.linef("The prefix needs these rewrite rules in registries.yaml:")
+	out.linef("  mirrors:")
+	command := fmt.Sprintf("isotool mirror-config %s --prefix %s", report.target.URL(), report.target.Prefix)
+	pattern, replacement := mirror.Rewrite(report.target.Prefix)
+	for _, origin := range report.Origins {
+		out.linef("    %s:", origin)
+		out.linef("      endpoint: [%q]", report.target.URL())
+		out.linef("      rewrite: {%q: %q}", pattern, replacement)
+		command += " --origin " + origin
+	}
+	out.linef("For Harvester's Setting, run: %s", command)
+}

@@ -1,0 +1,111 @@
+package verify
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+)
+
+const (
+	rootFilesystem = "rootfs.squashfs"
+	combinedList   = "image_list_all.txt"
+)
+
+// readMetadata checks the small files, and returns the archives that are there to be read.
+func (c *checker) readMetadata() (archives []string) {
+	_, err := metadata.ReadRelease(c.source)
+	if !c.sound(metadata.ReleasePath, err) && errors.Is(err, metadata.ErrNotHarvester) {
+		c.report.Faults[0].Advice = "Check that it is the right file. --checksum-only hashes any ISO."
+		return nil
+	}
+	if c.bundle, err = metadata.ReadBundle(c.source); !c.sound(metadata.BundlePath, err) {
+		return nil
+	}
+	allListsRead := true
+	for _, entry := range c.bundle.Entries {
+		if names, err := metadata.ReadImageList(c.source, entry.List); c.sound(entry.List, err) {
+			c.lists[entry.List] = names
+		} else {
+			allListsRead = false
+		}
+		if c.sound(entry.Archive, c.regularFile(entry.Archive)) && !slices.Contains(archives, entry.Archive) {
+			archives = append(archives, entry.Archive)
+		}
+	}
+	if c.regularFile(rootFilesystem) != nil {
+		c.warn(rootFilesystem, "", "it is missing", "The images can be used, but no node's OS can be upgraded from this source.")
+	}
+	if c.bundle.NetInstall() {
+		c.warn(metadata.BundlePath, "", "this is a net-install ISO, which has none of the release's images", "Upgrade from the full ISO.")
+		return archives
+	}
+	c.checkEarlierLists()
+	if allListsRead {
+		c.checkCurrentList()
+	}
+	return archives
+}
+
+func (c *checker) regularFile(name string) error {
+	info, err := c.source.Stat(name)
+	if err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a file")
+	}
+	return err
+}
+
+// sound reports whether err is nil, and otherwise records it against file.
+func (c *checker) sound(file string, err error) bool {
+	switch {
+	case err == nil:
+		return true
+	case errors.Is(err, isotool.ErrRead):
+		c.err = cmp.Or(c.err, err)
+	case errors.Is(err, fs.ErrNotExist) && !errors.Is(err, metadata.ErrNotHarvester):
+		c.fault(file, "", "it is missing")
+	default:
+		c.fault(file, "", strings.TrimPrefix(err.Error(), file+": "))
+	}
+	return false
+}
+
+func (c *checker) checkEarlierLists() {
+	versions, err := metadata.ListedVersions(c.source)
+	c.sound(metadata.ListArchiveDir, err)
+	for _, version := range versions {
+		_, err := metadata.ReadListedVersion(c.source, version)
+		c.sound(path.Join(metadata.ListArchiveDir, version, combinedList), err)
+	}
+}
+
+// checkCurrentList holds the list that Harvester's cleanup trusts to the archives' own lists.
+// Its build can leave it empty.
+func (c *checker) checkCurrentList() {
+	file := path.Join(metadata.ListArchiveDir, "current", combinedList)
+	current, err := metadata.ReadImageList(c.source, file)
+	if errors.Is(err, fs.ErrNotExist) {
+		c.warn(file, "", "it is missing", "Harvester's own cleanup will be skipped; `isotool cleanup` does not need it.")
+		return
+	}
+	if !c.sound(file, err) {
+		return
+	}
+	union := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(c.lists))...))))
+	if len(current) == 0 && len(union) > 0 {
+		c.fault(file, "", "it is empty, so Harvester's own cleanup would remove images that this release needs")
+		return
+	}
+	for _, name := range without(union, current) {
+		c.fault(file, name, "it omits this image of the release, which Harvester's own cleanup could then remove")
+	}
+	for _, name := range without(current, union) {
+		c.fault(file, name, "it names this image, but no archive's list does")
+	}
+}

@@ -1,0 +1,27 @@
+package verify
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// Refused turns an error of isotool.Open into a report, if it is a verdict on the image called
+// name and not a failure to reach it.
+func Refused(name string, opts Options, err error) (report api.VerifyReport, isVerdict bool) {
+	for _, verdict := range []error{isotool.ErrNotISO, isotool.ErrTruncated, isotool.ErrDamaged, isotool.ErrUnsupported} {
+		isVerdict = isVerdict || errors.Is(err, verdict)
+	}
+	if !isVerdict {
+		return api.VerifyReport{}, false
+	}
+	// These errors all have the form "name: cause; next step".
+	fault := api.Finding{File: name, Problem: strings.TrimPrefix(err.Error(), name+": "), Advice: adviceDownload}
+	if at := strings.LastIndex(fault.Problem, "; "); at >= 0 {
+		fault.Problem = fault.Problem[:at]
+	}
+	checksum := api.ChecksumReport{Expected: strings.ToLower(opts.SHA512), Message: "Nothing was hashed, so authenticity was not checked."}
+	return api.VerifyReport{Checksum: checksum, Faults: []api.Finding{fault}, Warnings: []api.Finding{}}, true
+}
