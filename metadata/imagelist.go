@@ -31,20 +31,23 @@ var ErrVersionNotListed = errors.New("no image list")
 // ParseImageList returns the normalised names in a list, in order and once each. It skips
 // blank lines and comments that start with # or //. Any other line that is no image name
 // is an error that gives its number.
-func ParseImageList(r io.Reader) ([]string, error) {
+func ParseImageList(r io.Reader) ([]string, error) { return ParseList(r, NormalizeName) }
+
+// ParseList is ParseImageList with another function in the place of NormalizeName.
+func ParseList(r io.Reader, normalize func(string) (string, error)) ([]string, error) {
 	data, err := readAtMost(r, MaxImageListSize)
 	if err != nil {
 		return nil, err
 	}
-	return parseImageList(data)
+	return parseList(data, normalize)
 }
 
 // ReadImageList is ParseImageList for a file.
 func ReadImageList(fsys fs.FS, name string) ([]string, error) {
-	return parseFile(fsys, name, MaxImageListSize, parseImageList)
+	return parseFile(fsys, name, MaxImageListSize, func(data []byte) ([]string, error) { return parseList(data, NormalizeName) })
 }
 
-func parseImageList(data []byte) ([]string, error) {
+func parseList(data []byte, normalize func(string) (string, error)) ([]string, error) {
 	text, err := DecodeText(data)
 	if err != nil {
 		return nil, err
@@ -60,7 +63,7 @@ func parseImageList(data []byte) ([]string, error) {
 		if count++; count > MaxImageListNames {
 			return nil, fmt.Errorf("line %d: %w: the limit is %d names", number, ErrTooLarge, MaxImageListNames)
 		}
-		name, err := NormalizeName(line)
+		name, err := normalize(line)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w; give one name a line, or start the line with #", number, err)
 		}

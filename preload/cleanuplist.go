@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -56,8 +57,8 @@ func CleanupList(from Side, release api.Release) (api.Cleanup, error) {
 }
 
 // PreviousSide gives the images of a version that a release lists, or for api.AllPrevious
-// those of every older one. readList returns one listed version's names.
-func PreviousSide(release api.Release, from string, readList func(version string) ([]string, error)) (Side, error) {
+// those of every older one. iso holds the release's files.
+func PreviousSide(release api.Release, from string, iso fs.FS) (Side, error) {
 	if _, err := CurrentImages(release); err != nil {
 		return Side{}, err
 	}
@@ -67,7 +68,7 @@ func PreviousSide(release api.Release, from string, readList func(version string
 		versions = slices.DeleteFunc(slices.Clone(release.UpgradeFrom), func(v string) bool { return newer(v, release.Version()) })
 	}
 	for _, version := range versions {
-		names, err := readList(version)
+		names, err := metadata.ReadListedVersion(iso, version)
 		if err != nil {
 			return Side{}, err
 		}

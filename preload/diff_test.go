@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -80,7 +81,11 @@ func TestCleanupListRefusesWhatWouldRemoveNeededImages(t *testing.T) {
 func TestAllPreviousTakesOnlyOlderVersions(t *testing.T) {
 	target := release("v1.7.1", "r.io/app:2")
 	target.UpgradeFrom = []string{"v1.6.0", "v1.7.0", "v1.7.2"}
-	side, err := preload.PreviousSide(target, api.AllPrevious, func(version string) ([]string, error) { return []string{"r.io/app:" + version}, nil })
+	iso := fstest.MapFS{}
+	for _, version := range target.UpgradeFrom {
+		iso[metadata.ListArchiveDir+"/"+version+"/image_list_all.txt"] = &fstest.MapFile{Data: []byte("r.io/app:" + version)}
+	}
+	side, err := preload.PreviousSide(target, api.AllPrevious, iso)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"r.io/app:v1.6.0", "r.io/app:v1.7.0"}, side.Names)
 }

@@ -3,6 +3,7 @@ package preload
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ func NormalizeKeep(name string) (string, error) {
 	}
 	return full, err
 }
+
+// ParseKeepList reads a file in the form of an image list, each line as NormalizeKeep takes it.
+func ParseKeepList(r io.Reader) ([]string, error) { return metadata.ParseList(r, NormalizeKeep) }
 
 // NewSweep decides which of a node's names a cleanup list may take. It refuses a list whose
 // Current is not as the repo wrote it.

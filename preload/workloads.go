@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 // MaxWorkloadsSize bounds a dump of workloads. A pod takes about 15 KB of JSON.
@@ -76,6 +77,16 @@ func ParseWorkloads(r io.Reader) ([]WorkloadImage, error) {
 		images = append(images, WorkloadImage{Name: name, UsedBy: sortedUnique(users[name])})
 	}
 	return images, nil
+}
+
+// PullNames returns every name by which a registry of these images can be asked for one.
+func PullNames(images []api.Image) []string {
+	var names []string
+	for _, image := range images {
+		byDigest := repositoryOf(image.Name) + "@"
+		names = append(names, image.Name, byDigest+image.Manifest.Digest.String(), byDigest+image.OriginalManifest.Digest.String())
+	}
+	return names
 }
 
 // MissingImages returns the workloads' images that are not among the held names.

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+type checkCommand struct {
+	client    *clientFlags
+	cluster   preload.Cluster
+	workloads string
+	extras    []string
+	cacheDir  string
+}
+
+// checkResult has the parts that were asked for.
+type checkResult struct {
+	*api.Eligibility
+	// WorkloadImages counts the images that the workloads name.
+	WorkloadImages *int                    `json:"workloadImages,omitempty"`
+	Missing        []preload.WorkloadImage `json:"missing,omitzero"`
+}
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check SOURCE [--from VERSION] [--workloads FILE]",
+		Short: "Tell whether a cluster may upgrade with an ISO, and what else it needs",
+		Long: `With --from, give Harvester's verdict on the upgrade and the rule that decided it.
+With --workloads, list the images that the workloads name and that neither the
+ISO nor the extras hold. SOURCE may also be a repo's URL.
+
+Exits with 3 if the upgrade is refused or images are missing.`,
+		Example: `  isotool check harvester-v1.8.0-amd64.iso --from v1.7.1 --arch amd64
+  kubectl get deploy,sts,ds,cronjob,vm -A -o json | isotool check harvester.iso --workloads -`,
+		Args: needArgs(1, "SOURCE"),
+	}
+	c := &checkCommand{client: addClientFlags(cmd)}
+	format := addOutputFlag(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&c.cluster.Version, "from", "", "the cluster's present `VERSION`")
+	flags.StringVar(&c.cluster.Architecture, "arch", "", "the cluster's architecture: amd64 or arm64")
+	flags.BoolVar(&c.cluster.AllowDev, "allow-dev", false, "let a development build upgrade to a release")
+	flags.StringVar(&c.workloads, "workloads", "", "read kubectl's JSON or YAML output from `FILE`, or - for stdin")
+	flags.StringArrayVar(&c.extras, "extra", nil, "also count the images in this archive or OCI layout `PATH`; may be repeated")
+	flags.StringVar(&c.cacheDir, "cache-dir", "", "keep the extras' indexes in `DIR`")
+	completeWith(cmd, "arch", "amd64", "arm64")
+	cmd.MarkFlagsOneRequired("from", "workloads")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		result, err := c.run(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		return cmp.Or(printResult(cmd, *format, result, renderCheck), result.verdict())
+	}
+	return cmd
+}
+
+func (c *checkCommand) run(cmd *cobra.Command, location string) (result checkResult, err error) {
+	from, workloads := cmd.Flags().Changed("from"), cmd.Flags().Changed("workloads")
+	if !workloads && len(c.extras) > 0 || !from && c.cluster.Architecture != "" {
+		return result, wrongUsage(errors.New("--extra needs --workloads, and --arch needs --from"))
+	}
+	source, err := openSide(cmd, c.client, location)
+	if err != nil {
+		return result, err
+	}
+	defer source.close()
+	if !source.isRelease() {
+		return result, fmt.Errorf("%s: not an ISO; give a Harvester ISO, its directory or a repo's URL", source.location)
+	}
+	if from {
+		result.Eligibility = new(preload.CheckEligibility(source.release, c.cluster))
+	}
+	if !workloads {
+		return result, nil
+	}
+	images, err := parseFile(cmd, c.workloads, preload.ParseWorkloads)
+	if err != nil {
+		return result, err
+	}
+	held, err := c.heldNames(cmd, source)
+	result.WorkloadImages, result.Missing = new(len(images)), preload.MissingImages(images, held)
+	return result, err
+}
+
+func (c *checkCommand) heldNames(cmd *cobra.Command, source *side) ([]string, error) {
+	var names []string
+	for _, archive := range source.release.Archives {
+		names = append(names, archive.Images...)
+	}
+	var extras []api.Image
+	if source.remote != nil {
+		served, err := source.remote.Images(cmd.Context())
+		if err != nil {
+			return nil, err
+		}
+		extras = served.Images
+	}
+	if len(c.extras) > 0 {
+		indexer := repo.NewIndexer(c.cacheDir, nil)
+		defer indexer.Close()
+		for _, path := range c.extras {
+			catalog, err := indexer.ExtraCatalog(path, source.release.Architecture)
+			if err == nil {
+				err = catalog.Wait(cmd.Context())
+			}
+			if err != nil {
+				return nil, err
+			}
+			extras = slices.Concat(extras, catalog.Images().Images)
+		}
+	}
+	return append(names, preload.PullNames(extras)...), nil
+}
+
+func (r checkResult) verdict() error {
+	switch {
+	case r.Eligibility != nil && !r.Eligible:
+		return answerNo(errors.New("not eligible: " + r.Reason))
+	case len(r.Missing) > 0:
+		return answerNo(fmt.Errorf("the workloads need %s more; save what is missing as archives, and serve those with --extra", count(len(r.Missing), "image")))
+	}
+	return nil
+}
+
+func renderCheck(out *textOutput, r checkResult) {
+	if r.Eligibility != nil {
+		verdict := "not eligible"
+		if r.Eligible {
+			verdict = "eligible"
+		}
+		out.row("Upgrade:", r.From+" to "+r.To)
+		out.row("ISO:", string(r.Kind)+", "+cmp.Or(r.Architecture, "architecture unknown"))
+		out.row("Oldest source:", cmp.Or(r.MinUpgradableVersion, "any"))
+		out.row("Verdict:", verdict+" (rule "+r.Rule+"): "+r.Reason)
+	}
+	if r.WorkloadImages == nil {
+		return
+	}
+	if r.Eligibility != nil {
+		out.row()
+	}
+	if len(r.Missing) > 0 {
+		out.row("MISSING IMAGE", "USED BY")
+		for _, image := range r.Missing {
+			const shown = 3
+			users := strings.Join(image.UsedBy[:min(len(image.UsedBy), shown)], ", ")
+			if len(image.UsedBy) > shown {
+				users += fmt.Sprintf(" and %d more", len(image.UsedBy)-shown)
+			}
+			out.row(image.Name, users)
+		}
+		out.row()
+	}
+	out.linef("The workloads name %s; %d missing.", count(*r.WorkloadImages, "image"), len(r.Missing))
+}

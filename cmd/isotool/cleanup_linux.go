@@ -1,0 +1,192 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+type cleanupCommand struct {
+	*nodeFlags
+	options                        node.CleanupOptions
+	from, planFile, keepFile       string
+	allPrevious, keepPins, unstage bool
+}
+
+func newCleanupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cleanup (--repo URL --from OLD | --plan FILE) [--yes]",
+		Short: "Remove the old release's images that nothing on this node needs",
+		Long: `Print which images would go and which stay, and why. With --yes, remove them and
+release our pins.
+
+OLD is a version that the repo's ISO lists, the old ISO, or a file with one image
+name a line. An image stays if it is in the new release, used by a container,
+pinned by someone else, named by --keep, or on Harvester's retain list.`,
+		Example: `  isotool cleanup --repo http://repo:8080 --from v1.7.1
+  curl -fo plan.json 'http://repo:8080/api/v1/cleanup?from=v1.7.1'
+  isotool cleanup --plan plan.json --yes`,
+		Args: needArgs(0),
+	}
+	c := &cleanupCommand{nodeFlags: addNodeFlags(cmd)}
+	flags := cmd.Flags()
+	flags.StringVar(&c.from, "from", "", "the `OLD` release: a version, an ISO or a list file")
+	flags.BoolVar(&c.allPrevious, "all-previous", false, "sweep every older release that the ISO lists")
+	flags.StringVar(&c.planFile, "plan", "", "take a saved answer of /api/v1/cleanup from `FILE` in place of the repo")
+	flags.StringArrayVar(&c.options.Keep, "keep", nil, "keep this `IMAGE`, or without a tag every tag of it; may be repeated")
+	flags.StringVar(&c.keepFile, "keep-file", "", "keep the images listed in `FILE`, one a line")
+	flags.BoolVar(&c.options.Apply, "yes", false, "carry the plan out")
+	flags.BoolVar(&c.keepPins, "keep-pins", false, "leave the new release's images pinned")
+	flags.BoolVar(&c.unstage, "unstage", false, "also remove the RKE2 archives that preload placed")
+	cmd.RunE = c.run(c.checkUsage, c.clean)
+	return cmd
+}
+
+func (c *cleanupCommand) checkUsage() (err error) {
+	for i, name := range c.options.Keep {
+		if c.options.Keep[i], err = preload.NormalizeKeep(name); err != nil {
+			return fmt.Errorf("--keep: %w", err)
+		}
+	}
+	switch {
+	case c.unstage && c.config.HostRoot == "":
+		return errors.New("--unstage needs --host-root")
+	case c.planFile != "" && (c.from != "" || c.allPrevious):
+		return errors.New("--plan takes the place of --from and --all-previous")
+	case c.planFile == "-" && c.keepFile == "-", c.from == "-" && c.keepFile == "-":
+		return errors.New("only one file can come from stdin")
+	case c.planFile != "":
+		return nil
+	case c.from == "" && !c.allPrevious:
+		return errors.New("give --from, --all-previous or --plan")
+	}
+	return c.needRepo()
+}
+
+func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
+	report.DryRun = !c.options.Apply
+	if c.keepFile != "" {
+		names, err := parseFile(cmd, c.keepFile, preload.ParseKeepList)
+		if err != nil {
+			return err
+		}
+		c.options.Keep = append(c.options.Keep, names...)
+	}
+	list, err := c.list(cmd)
+	if err != nil {
+		return err
+	}
+	result, err := n.Cleanup(cmd.Context(), list, c.options)
+	if err != nil && !result.Applied {
+		return err
+	}
+	for _, decision := range result.Images {
+		if decision.Error != "" {
+			report.Faulty = append(report.Faulty, decision.Name)
+		}
+	}
+	report.Changed, report.Images = tally(result)
+	report.Faults, report.BytesFreed, report.Message = len(report.Faulty), result.BytesFreed, cleanupSummary(result)
+	if result.Applied && !c.keepPins {
+		_, unpinErr := n.Unpin(cmd.Context())
+		err = cmp.Or(err, unpinErr)
+	}
+	if result.Applied && c.unstage {
+		_, unstageErr := n.Unstage()
+		err = cmp.Or(err, unstageErr)
+	}
+	return cmp.Or(printResult(cmd, *c.format, result, renderCleanup), err)
+}
+
+func (c *cleanupCommand) list(cmd *cobra.Command) (list api.Cleanup, err error) {
+	if c.planFile != "" {
+		return parseFile(cmd, c.planFile, preload.ParseCleanupList)
+	}
+	client, err := c.openRepo(cmd)
+	if err != nil {
+		return list, err
+	}
+	if c.allPrevious {
+		if err := client.Get(cmd.Context(), "cleanup?from="+api.AllPrevious, &list); err != nil || c.from == "" {
+			return list, err
+		}
+	}
+	older := list
+	if isVersion(c.from) {
+		list = api.Cleanup{}
+		err = client.Get(cmd.Context(), "cleanup?from="+url.QueryEscape(c.from), &list)
+	} else {
+		list, err = c.listFromFile(cmd, client)
+	}
+	list.Remove, list.Retained = append(list.Remove, older.Remove...), append(list.Retained, older.Retained...)
+	return list, err
+}
+
+func (c *cleanupCommand) listFromFile(cmd *cobra.Command, client node.Repo) (api.Cleanup, error) {
+	old, err := openSide(cmd, c.client, c.from)
+	if err != nil {
+		return api.Cleanup{}, err
+	}
+	defer old.close()
+	from, err := old.describe()
+	if err != nil {
+		return api.Cleanup{}, err
+	}
+	release, err := client.Release(cmd.Context())
+	if err != nil {
+		return api.Cleanup{}, err
+	}
+	return preload.CleanupList(from, release)
+}
+
+// tally counts tags, since IDs and digests are only other names of the same images.
+func tally(result api.CleanupResult) (removed, all int) {
+	for _, decision := range result.Images {
+		if name, err := metadata.NormalizeName(decision.Name); err != nil || strings.Contains(name, "@") {
+			continue
+		}
+		if all++; decision.Remove && decision.Error == "" {
+			removed++
+		}
+	}
+	return removed, all
+}
+
+func cleanupSummary(result api.CleanupResult) string {
+	removed, all := tally(result)
+	if result.Applied {
+		return fmt.Sprintf("removed %s, kept %d, freed %s", count(removed, "image"), all-removed, humanBytes(result.BytesFreed))
+	}
+	return fmt.Sprintf("would remove %s, keep %d and free %s", count(removed, "image"), all-removed, humanBytes(result.BytesFreed))
+}
+
+func renderCleanup(out *textOutput, result api.CleanupResult) {
+	out.row("ACTION", "IMAGE", "REASON")
+	for _, decision := range result.Images {
+		if !decision.Remove {
+			out.row("keep", decision.Name, decision.Reason)
+		}
+	}
+	for _, decision := range result.Images {
+		if decision.Error != "" {
+			out.row("failed", decision.Name, decision.Error)
+		} else if decision.Remove {
+			out.row("remove", decision.Name, decision.Reason)
+		}
+	}
+	out.row()
+	if result.Applied {
+		out.linef("Done: %s.", cleanupSummary(result))
+	} else {
+		out.linef("Nothing was changed. With --yes this %s.", cleanupSummary(result))
+	}
+}

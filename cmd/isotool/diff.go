@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+type diffCommand struct {
+	client   *clientFlags
+	cacheDir string
+	noBytes  bool
+}
+
+func newDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff OLD NEW",
+		Short: "Show what changes between two releases",
+		Long: `Show the component versions and images that change between two releases.
+
+OLD and NEW are each a SOURCE, a repo's URL or a file with one image name a line.
+OLD may also be a version whose image list NEW carries. Where both sides have
+archives they are indexed, once, to compare their layers.`,
+		Example: "  isotool diff v1.7.1 harvester-v1.8.0-amd64.iso\n  isotool diff old.iso http://repo:8080 -o json",
+		Args:    needArgs(2, "OLD", "NEW"),
+	}
+	d := &diffCommand{client: addClientFlags(cmd)}
+	format := addOutputFlag(cmd)
+	cmd.Flags().StringVar(&d.cacheDir, "cache-dir", "", "keep the archives' indexes in `DIR`")
+	cmd.Flags().BoolVar(&d.noBytes, "no-bytes", false, "compare names only, which needs no index")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		diff, err := d.run(cmd, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		return printResult(cmd, *format, diff, renderDiff)
+	}
+	return cmd
+}
+
+func (d *diffCommand) run(cmd *cobra.Command, oldArg, newArg string) (api.Diff, error) {
+	newSide, err := openSide(cmd, d.client, newArg)
+	if err != nil {
+		return api.Diff{}, err
+	}
+	defer newSide.close()
+	to, err := newSide.describe()
+	if err != nil {
+		return api.Diff{}, err
+	}
+	if isVersion(oldArg) {
+		from, err := newSide.earlier(cmd.Context(), oldArg)
+		return preload.Diff(from, to), err
+	}
+	oldSide, err := openSide(cmd, d.client, oldArg)
+	if err != nil {
+		return api.Diff{}, err
+	}
+	defer oldSide.close()
+	from, err := oldSide.describe()
+	if err != nil {
+		return api.Diff{}, err
+	}
+	if oldSide.isRelease() && newSide.isRelease() && !d.noBytes {
+		if from.Images, err = d.catalog(cmd, oldSide); err == nil {
+			to.Images, err = d.catalog(cmd, newSide)
+		}
+		if err != nil && cmd.Context().Err() == nil {
+			cmd.PrintErrln("isotool: comparing names only:", err)
+		}
+	}
+	return preload.Diff(from, to), cmd.Context().Err()
+}
+
+// catalog returns the images that a node on the side's release holds.
+func (d *diffCommand) catalog(cmd *cobra.Command, s *side) ([]api.Image, error) {
+	var images api.Images
+	var err error
+	if s.remote != nil {
+		images, err = s.remote.Images(cmd.Context())
+	} else {
+		indexer := repo.NewIndexer(d.cacheDir, nil)
+		defer indexer.Close()
+		catalog := indexer.Catalog(s.local)
+		stop := showProgress(cmd, "indexing "+s.release.Version(), catalog.Progress)
+		err = catalog.Wait(cmd.Context())
+		stop()
+		images = catalog.Images()
+	}
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := preload.WantedImages(s.release, images)
+	if err = cmp.Or(err, wanted.Err()); err != nil {
+		return nil, err
+	}
+	return wanted.Images, nil
+}
+
+func renderDiff(out *textOutput, diff api.Diff) {
+	if changed := slices.DeleteFunc(slices.Clone(diff.Components), func(c api.ComponentChange) bool { return c.From == c.To }); len(changed) > 0 {
+		out.row("COMPONENT", "OLD", "NEW")
+		for _, change := range changed {
+			out.row(change.Name, cmp.Or(change.From, "-"), cmp.Or(change.To, "-"))
+		}
+		out.row()
+	}
+	if len(diff.Added)+len(diff.Removed) > 0 {
+		renderImageChanges(out, diff)
+		out.row()
+	}
+	out.linef("%s to %s: %s added, %d removed, %d kept. Cleanup takes %d and retains %d.", diff.From, diff.To,
+		count(len(diff.Added), "image"), len(diff.Removed), len(diff.Kept), len(diff.Cleanup), len(diff.Retained))
+	if b := diff.Bytes; b != nil {
+		out.linef("Layers: %s new (%s unpacked), %s shared, %s only in the old release.",
+			humanBytes(b.Added), humanBytes(b.AddedUnpacked), humanBytes(b.Shared), humanBytes(b.Removed))
+	}
+}
+
+func renderImageChanges(out *textOutput, diff api.Diff) {
+	out.row("CHANGE", "IMAGE", "OLD", "NEW")
+	retagged := map[string]bool{}
+	retained := func(name string) string {
+		if preload.Retained(name) {
+			return " (retained)"
+		}
+		return ""
+	}
+	for _, retag := range diff.Retagged {
+		retagged[retag.Repository] = true
+		out.row("retagged", retag.Repository, strings.Join(retag.From, ", ")+retained(retag.Repository), strings.Join(retag.To, ", "))
+	}
+	for _, name := range diff.Added {
+		if repository, tag := metadata.SplitName(name); !retagged[repository] {
+			out.row("added", repository, "-", tag)
+		}
+	}
+	for _, name := range diff.Removed {
+		if repository, tag := metadata.SplitName(name); !retagged[repository] {
+			out.row("removed", repository, tag+retained(name), "-")
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// firstContactPatience is short, since a repo that never answered is likelier mistyped than moving.
+const firstContactPatience = 10 * time.Second
+
+func nodeCommands() []*cobra.Command {
+	return []*cobra.Command{newPreloadCommand(), newAuditCommand(), newCleanupCommand()}
+}
+
+// nodeFlags are the flags of every verb that runs on a node.
+type nodeFlags struct {
+	client     *clientFlags
+	format     *outputFormat
+	config     node.Config
+	repoURL    string
+	reportFile string
+	patience   time.Duration
+}
+
+func addNodeFlags(cmd *cobra.Command) *nodeFlags {
+	f := &nodeFlags{client: addClientFlags(cmd), format: addOutputFlag(cmd)}
+	flags := cmd.Flags()
+	flags.StringVar(&f.repoURL, "repo", "", "the repo's base `URL`, with or without /harvester-iso")
+	flags.StringVar(&f.config.Socket, "containerd", "", "containerd's `SOCKET` (default "+node.DefaultSocket+" under --host-root)")
+	flags.StringVar(&f.config.HostRoot, "host-root", "", "the `DIR` where the node's / is mounted; / on the node itself")
+	flags.StringVar(&f.config.Snapshotter, "snapshotter", node.DefaultSnapshotter, "the snapshotter that the kubelet uses")
+	flags.StringVar(&f.reportFile, "report", "", "write a short JSON summary to `FILE`, on failure too")
+	flags.DurationVar(&f.patience, "stall-timeout", node.DefaultStallTimeout, "give up after this long without progress")
+	return f
+}
+
+// nodeVerb does a verb's work, and fills in the report as far as it comes.
+type nodeVerb func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error
+
+// run checks the usage, connects to containerd and runs the verb, and then writes the report.
+func (f *nodeFlags) run(checkUsage func() error, verb nodeVerb) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) (err error) {
+		report := api.NodeReport{Verb: cmd.Name()}
+		defer func() {
+			if report.OK = err == nil; err != nil {
+				report.Message = err.Error()
+			}
+			err = cmp.Or(err, f.saveReport(report))
+		}()
+		if err := checkUsage(); err != nil {
+			return wrongUsage(err)
+		}
+		if f.patience <= 0 {
+			return wrongUsage(errors.New("--stall-timeout must be above 0"))
+		}
+		f.config.Socket = strings.TrimPrefix(f.config.Socket, "unix://")
+		n, err := node.Connect(cmd.Context(), f.config)
+		if err != nil {
+			return err
+		}
+		defer n.Close()
+		return verb(cmd, n, &report)
+	}
+}
+
+// saveReport writes in place, since a termination log is a mounted file.
+func (f *nodeFlags) saveReport(report api.NodeReport) error {
+	if f.reportFile == "" {
+		return nil
+	}
+	data, err := report.Encode()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(f.reportFile, data, 0o644)
+}
+
+func (f *nodeFlags) needRepo() error {
+	if f.repoURL == "" {
+		return errors.New("--repo is missing")
+	}
+	_, err := repo.NewClient(f.repoURL, http.DefaultClient)
+	return err
+}
+
+// openRepo returns a client once the repo answers. One that is not ready yet is waited for.
+func (f *nodeFlags) openRepo(cmd *cobra.Command) (*repo.Client, error) {
+	httpClient, err := f.client.httpClient(cmd, f.repoURL)
+	if err != nil {
+		return nil, err
+	}
+	client, err := repo.NewClient(f.repoURL, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	occasionally := rate.Sometimes{Interval: lineInterval}
+	client.Patience = f.patience
+	client.OnRetry = func(cause error) {
+		occasionally.Do(func() { cmd.PrintErrln("progress: waiting for the repo:", printable(cause.Error())) })
+	}
+	return client, awaitRepo(cmd.Context(), client)
+}
+
+func awaitRepo(ctx context.Context, client *repo.Client) error {
+	start := time.Now()
+	pauses := backoff.NewExponentialBackOff()
+	pauses.MaxInterval = lineInterval
+	_, err := backoff.Retry(ctx, func() (api.Release, error) {
+		release, err := client.Release(ctx)
+		status, answered := errors.AsType[*repo.StatusError](err)
+		switch {
+		case err == nil:
+			return release, nil
+		case answered && status.Code < http.StatusInternalServerError && status.Code != http.StatusTooManyRequests,
+			!answered && time.Since(start) > firstContactPatience:
+			return release, backoff.Permanent(err)
+		}
+		client.OnRetry(err)
+		return release, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(client.Patience))
+	if err != nil {
+		return fmt.Errorf("%w; check that --repo is the URL of a running 'isotool serve'", err)
+	}
+	return nil
+}
+
+// byteSize is a flag's value such as 500MiB, 2G or 1048576.
+type byteSize int64
+
+func (s *byteSize) String() string { return fmt.Sprint(int64(*s)) }
+func (s *byteSize) Type() string   { return "size" }
+
+func (s *byteSize) Set(value string) error {
+	size, err := humanize.ParseBytes(strings.TrimSuffix(value, "/s"))
+	// The library would read the decimal comma in 1,5G as 15G.
+	if err != nil || size > math.MaxInt64/4 || strings.Contains(value, ",") {
+		return errors.New("give a size such as 500MiB or 1.5G")
+	}
+	*s = byteSize(size)
+	return nil
+}

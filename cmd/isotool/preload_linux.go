@@ -1,0 +1,205 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+const (
+	// preloadMemory has the collector work harder near it. RKE2's archive takes 64 MiB to decode.
+	preloadMemory  = 110 << 20
+	maxConcurrency = 32
+)
+
+type preloadCommand struct {
+	*nodeFlags
+	options        node.Options
+	pinImages      []string
+	unpin, unstage bool
+}
+
+func newPreloadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "preload --repo URL",
+		Short: "Load the release's images that this node lacks",
+		Long: `Fetch the layers that this node lacks into its containerd, and name the images
+for the kubelet. With --host-root, also place the RKE2 and agent archives.
+It can be interrupted at any moment; running it again carries on.
+
+Exits with 3, before it writes anything, if the result would not fit on the disk.`,
+		Example: `  isotool preload --repo http://repo:8080 --host-root / --dry-run
+  isotool preload --repo http://repo:8080 --host-root / --pin --limit-rate 20M
+  isotool preload --unpin`,
+		Args: needArgs(0),
+	}
+	p := &preloadCommand{nodeFlags: addNodeFlags(cmd)}
+	flags := cmd.Flags()
+	flags.BoolVar(&p.options.DryRun, "dry-run", false, "only tell what it would fetch and whether that fits")
+	flags.BoolVar(&p.options.Unpack, "unpack", false, "also unpack the images, so that containers start sooner")
+	flags.BoolVar(&p.options.Pin, "pin", false, "protect the images from the kubelet's collection until cleanup")
+	flags.StringArrayVar(&p.pinImages, "pin-image", nil, "also pin this `IMAGE`, which is already on the node; needs no repo; may be repeated")
+	flags.BoolVar(&p.unpin, "unpin", false, "release our pins instead of loading; needs no repo")
+	flags.BoolVar(&p.unstage, "unstage", false, "remove the RKE2 archives that we placed instead of loading; needs no repo")
+	flags.IntVar(&p.options.Threshold, "threshold", preload.DefaultThreshold, "the disk use, in `PERCENT`, at which the kubelet collects images")
+	flags.Var((*byteSize)(&p.options.Reserve), "reserve", "leave room for `SIZE` more on the same disk")
+	flags.Var((*byteSize)(&p.options.BytesPerSecond), "limit-rate", "fetch at most `SIZE` a second, such as 20M")
+	flags.IntVar(&p.options.Concurrency, "concurrency", node.DefaultConcurrency, "fetch this many layers at a time")
+	cmd.RunE = p.run(p.checkUsage, func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
+		if p.unpin || p.unstage {
+			return p.release(cmd, n, report)
+		}
+		// First, so that a missing image is known before anything is written.
+		if err := p.pinNamed(cmd, n, report); err != nil || p.repoURL == "" {
+			return err
+		}
+		return p.load(cmd, n, report)
+	})
+	return cmd
+}
+
+func (p *preloadCommand) checkUsage() error {
+	for _, name := range p.pinImages {
+		if _, err := metadata.NormalizeName(name); err != nil {
+			return fmt.Errorf("--pin-image: %w", err)
+		}
+	}
+	switch o := p.options; {
+	case o.Threshold < 1 || o.Threshold > 100:
+		return errors.New("--threshold must be from 1 to 100")
+	case o.Concurrency < 1 || o.Concurrency > maxConcurrency:
+		return fmt.Errorf("--concurrency must be from 1 to %d", maxConcurrency)
+	case (p.unpin || p.unstage) && (o.Pin || o.Unpack || o.DryRun || len(p.pinImages) > 0):
+		return errors.New("--unpin and --unstage do not go with --pin, --pin-image, --unpack or --dry-run")
+	case p.unstage && p.config.HostRoot == "":
+		return errors.New("--unstage needs --host-root")
+	case p.unpin, p.unstage, len(p.pinImages) > 0 && p.repoURL == "" && !o.DryRun:
+		return nil
+	}
+	return p.needRepo()
+}
+
+func (p *preloadCommand) pinNamed(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
+	if len(p.pinImages) == 0 || p.options.DryRun {
+		return nil
+	}
+	if err := n.PinImages(cmd.Context(), p.pinImages); errors.Is(err, node.ErrNotOnNode) {
+		return answerNo(err)
+	} else if err != nil || p.repoURL != "" {
+		return err
+	}
+	report.Images, report.Changed, report.Message = len(p.pinImages), len(p.pinImages), "pinned "+count(len(p.pinImages), "image")
+	return printResult(cmd, *p.format, *report, func(out *textOutput, report api.NodeReport) { out.linef("Done: %s.", report.Message) })
+}
+
+func (p *preloadCommand) release(cmd *cobra.Command, n *node.Node, report *api.NodeReport) (err error) {
+	report.Verb = "unpin"
+	result := api.UnpinResult{Released: []string{}, StillPinned: []string{}, Unstaged: []string{}}
+	if p.unpin {
+		if result, err = n.Unpin(cmd.Context()); err != nil {
+			return err
+		}
+	}
+	if p.unstage {
+		if result.Unstaged, err = n.Unstage(); err != nil {
+			return err
+		}
+	}
+	report.Images, report.Changed = len(result.Released), len(result.Released)
+	report.Message = fmt.Sprintf("released %s (%d still held by RKE2), removed %s",
+		count(len(result.Released), "pin"), len(result.StillPinned), count(len(result.Unstaged), "staged file"))
+	return printResult(cmd, *p.format, result, func(out *textOutput, _ api.UnpinResult) { out.linef("Done: %s.", report.Message) })
+}
+
+func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
+	client, err := p.openRepo(cmd)
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(preloadMemory))
+	}
+	p.options.StallTimeout, p.options.Progress = p.patience, new(node.Progress)
+	stop := showProgress(cmd, "fetching", p.options.Progress.Bytes)
+	result, err := n.Preload(cmd.Context(), client, p.options)
+	stop()
+
+	report.DryRun, report.Images, report.Changed = result.DryRun, len(result.Images), countState(result, api.ImageLoaded)
+	report.BytesFetched, report.BytesReused, report.Message = result.BytesFetched, result.BytesReused, preloadSummary(result)
+	if result.Disk.ThresholdPercent > 0 {
+		report.Disk = &result.Disk
+	}
+	if _, noRoom := errors.AsType[*preload.NoRoomError](err); noRoom {
+		err = answerNo(err)
+	}
+	if err != nil && (report.Disk == nil || !result.DryRun && *p.format == formatText) {
+		return err
+	}
+	return cmp.Or(printResult(cmd, *p.format, result, renderPreload), err)
+}
+
+func countState(result api.PreloadResult, state api.ImageState) (n int) {
+	for _, image := range result.Images {
+		if image.State == state {
+			n++
+		}
+	}
+	return n
+}
+
+func preloadSummary(result api.PreloadResult) string {
+	present := countState(result, api.ImagePresent)
+	if result.DryRun {
+		return fmt.Sprintf("%d of %s to load, %s to fetch; %s", len(result.Images)-present,
+			count(len(result.Images), "image"), humanBytes(result.BytesToFetch), diskSummary(result.Disk))
+	}
+	return fmt.Sprintf("loaded %s, %d already present; fetched %s, reused %s", count(countState(result, api.ImageLoaded), "image"),
+		present, humanBytes(result.BytesFetched), humanBytes(result.BytesReused))
+}
+
+func diskSummary(disk api.Disk) string {
+	if !disk.Measured {
+		return "disk use not measured, since containerd's directory is out of sight; give --host-root"
+	}
+	return fmt.Sprintf("disk use %.1f%% afterwards, threshold %d%%", disk.PercentAfter, disk.ThresholdPercent)
+}
+
+func renderPreload(out *textOutput, result api.PreloadResult) {
+	if countState(result, api.ImagePresent) < len(result.Images) {
+		out.row("IMAGE", "STATE", "FETCH")
+		for _, image := range result.Images {
+			if image.State != api.ImagePresent {
+				out.row(image.Name, string(image.State), humanBytes(image.BytesToFetch))
+			}
+		}
+		out.row()
+	}
+	disk := result.Disk
+	if !result.DryRun {
+		for _, file := range result.Staged {
+			out.linef("Placed %s", file)
+		}
+		out.linef("Done: %s.", preloadSummary(result))
+		if !disk.Measured {
+			out.linef("Note: %s.", diskSummary(disk))
+		}
+		return
+	}
+	out.row("To fetch:", fmt.Sprintf("%s (%s reused)", humanBytes(result.BytesToFetch), humanBytes(result.BytesReused)))
+	out.row("Once unpacked:", humanBytes(result.BytesUnpacked)+" more, if every image runs here")
+	out.row("Room needed:", fmt.Sprintf("%s (images %s, staged archives %s, unpacking %s, reserve %s)", humanBytes(disk.Needed),
+		humanBytes(disk.Content), humanBytes(disk.Staged), humanBytes(disk.Unpack), humanBytes(disk.Extra)))
+	if disk.Measured {
+		out.row("Disk:", fmt.Sprintf("%s of %s used at %s", humanBytes(disk.Used), humanBytes(disk.Capacity), disk.Path))
+	}
+	out.row("Result:", diskSummary(disk))
+}
