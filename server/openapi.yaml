@@ -1,0 +1,390 @@
+openapi: 3.0.3
+info:
+  title: Upgrade repo API
+  version: "1"
+  description: |
+    Facts about the Harvester release that `isotool serve` serves. Image names are in full
+    form, such as `docker.io/rancher/shell:v0.5.0`, and sizes are in bytes. New fields may
+    be added. Every GET also answers HEAD.
+  license: {name: Apache-2.0}
+servers:
+  - {url: /, description: The newest release}
+  - url: /releases/{release}
+    description: One of several releases; Status.releases has the prefixes
+    variables:
+      release: {default: v1.8.0}
+security:
+  - {}
+  - htpasswd: []
+
+paths:
+  /api/v1/openapi.yaml:
+    get:
+      summary: This document
+      responses:
+        "200":
+          description: The OpenAPI description
+          content:
+            application/yaml: {schema: {type: object}}
+  /api/v1/release:
+    get:
+      summary: The release, from its metadata alone
+      responses:
+        "200":
+          description: The release
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Release"}}
+        "503": {$ref: "#/components/responses/NotReady"}
+  /api/v1/images:
+    get:
+      summary: The images indexed so far
+      description: Answers at once, and starts a lazy index.
+      responses:
+        "200":
+          description: The catalog
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Images"}}
+        "503": {$ref: "#/components/responses/NotReady"}
+  /api/v1/status:
+    get:
+      summary: The state of the source, the checksum and the indexes
+      responses:
+        "200":
+          description: The status
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Status"}}
+  /api/v1/misses:
+    get:
+      summary: The images that were asked for and not found
+      responses:
+        "200":
+          description: The most recent first
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Misses"}}
+  /api/v1/eligibility:
+    get:
+      summary: Whether a version may upgrade to this release
+      description: Starts no index. A refusal is an answer, and so has status 200.
+      parameters:
+        - {name: from, in: query, required: true, schema: {type: string}, description: The cluster's version}
+        - {name: arch, in: query, schema: {type: string}, description: "The cluster's architecture, amd64 or arm64"}
+      responses:
+        "200":
+          description: The verdict
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Eligibility"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "503": {$ref: "#/components/responses/NotReady"}
+  /api/v1/diff:
+    get:
+      summary: What changes from an earlier version
+      description: Starts no index. Components and bytes need the earlier release to be served too.
+      parameters: [{$ref: "#/components/parameters/From"}]
+      responses:
+        "200":
+          description: The difference
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Diff"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotListed"}
+        "409": {$ref: "#/components/responses/Unusable"}
+        "500": {$ref: "#/components/responses/Unreadable"}
+        "503": {$ref: "#/components/responses/NotReady"}
+  /api/v1/cleanup:
+    get:
+      summary: The images that nodes may remove after the upgrade
+      description: Starts no index. `isotool cleanup --plan` reads the saved answer.
+      parameters: [{$ref: "#/components/parameters/From"}]
+      responses:
+        "200":
+          description: The cleanup list
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Cleanup"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotListed"}
+        "409": {$ref: "#/components/responses/Unusable"}
+        "500": {$ref: "#/components/responses/Unreadable"}
+        "503": {$ref: "#/components/responses/NotReady"}
+  /api/v1/preload-plan:
+    post:
+      summary: What a node would have to fetch
+      description: Changes nothing. Waits up to 20 s for the index.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/PreloadRequest"}}
+      responses:
+        "200":
+          description: The plan
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/PreloadPlan"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {$ref: "#/components/responses/Unusable"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/NotReady"}
+
+components:
+  securitySchemes:
+    htpasswd: {type: http, scheme: basic, description: Only with --htpasswd; without credentials every route here answers 401}
+  parameters:
+    From:
+      name: from
+      in: query
+      required: true
+      schema: {type: string}
+      description: A version in Release.upgradeFrom, a release that is served too, or `all-previous` for every older one listed
+  responses:
+    BadRequest:
+      description: A parameter is missing or the body is malformed
+      content: &error
+        application/json: {schema: {$ref: "#/components/schemas/Error"}}
+    NotListed: {description: The ISO has no image list for that version, content: *error}
+    Unusable: {description: "The ISO is a net-install one or is damaged, or the version to clean up is the newer one", content: *error}
+    TooLarge: {description: The body is over 4 MiB, content: *error}
+    Unreadable: {description: The earlier version's list cannot be read, content: *error}
+    NotReady:
+      description: The checksum or the index is not ready yet
+      headers:
+        Retry-After: {required: true, schema: {type: integer}}
+      content: *error
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string, description: The cause and the next step}
+    Names: {type: array, items: {type: string}}
+    Bytes: {type: integer, format: int64, minimum: 0}
+    Digest: {type: string, pattern: "^[a-z0-9]+:[0-9a-f]+$"}
+    Kind: {type: string, enum: [full, net-install]}
+    Descriptor:
+      type: object
+      description: An OCI content descriptor
+      required: [mediaType, digest, size]
+      additionalProperties: true
+      properties:
+        mediaType: {type: string}
+        digest: {$ref: "#/components/schemas/Digest"}
+        size: {$ref: "#/components/schemas/Bytes"}
+    Release:
+      type: object
+      required: [release, architecture, kind, upgradeFrom, archives]
+      properties:
+        release: {type: object, additionalProperties: {type: string}, description: "The release file, nested keys joined with dots"}
+        architecture: {type: string, description: Empty when the ISO does not tell}
+        kind: {$ref: "#/components/schemas/Kind"}
+        upgradeFrom: {type: array, items: {type: string}, description: "The versions whose image lists the ISO carries, oldest first"}
+        archives:
+          type: array
+          items:
+            type: object
+            required: [group, path, list, size, images]
+            properties:
+              group: {type: string, description: "common, rke2 or agent"}
+              path: {type: string}
+              list: {type: string}
+              size: {$ref: "#/components/schemas/Bytes"}
+              images: {$ref: "#/components/schemas/Names"}
+    Images:
+      type: object
+      required: [complete, images, unavailable]
+      properties:
+        complete: {type: boolean, description: No archive is still to be indexed}
+        images: {type: array, items: {$ref: "#/components/schemas/Image"}}
+        unavailable:
+          type: array
+          items:
+            type: object
+            required: [name, group, archive, pending, reason]
+            properties:
+              name: {type: string}
+              group: {type: string}
+              archive: {type: string}
+              pending: {type: boolean, description: False for a lasting fault}
+              reason: {type: string}
+    Image:
+      type: object
+      required: [name, id, platform, group, archive, manifest, originalManifest, config, layers]
+      properties:
+        name: {type: string}
+        id: {$ref: "#/components/schemas/Digest"}
+        platform: {type: string}
+        group: {type: string, description: "That of the archive, or extra"}
+        archive: {type: string}
+        manifest: {$ref: "#/components/schemas/Descriptor"}
+        originalManifest: {$ref: "#/components/schemas/Descriptor"}
+        config: {$ref: "#/components/schemas/Descriptor"}
+        layers:
+          type: array
+          items:
+            type: object
+            description: manifest names each layer's blob, and originalManifest its original
+            required: [diffID, unpackedSize, blob, original]
+            properties:
+              diffID: {$ref: "#/components/schemas/Digest"}
+              unpackedSize: {$ref: "#/components/schemas/Bytes"}
+              blob: {$ref: "#/components/schemas/Descriptor"}
+              original: {$ref: "#/components/schemas/Descriptor"}
+    Status:
+      type: object
+      required: [serverVersion, filesReady, registryReady, source, checksum, cache, archives, releases]
+      properties:
+        serverVersion: {type: string}
+        filesReady: {type: boolean}
+        registryReady: {type: boolean}
+        source:
+          type: object
+          required: [name]
+          properties:
+            name: {type: string}
+            error: {type: string}
+        checksum:
+          type: object
+          required: [state, bytesDone, bytesTotal]
+          properties:
+            state: {type: string, enum: [unchecked, hashing, computed, verified, mismatch]}
+            expected: {type: string}
+            actual: {type: string}
+            bytesDone: {$ref: "#/components/schemas/Bytes"}
+            bytesTotal: {$ref: "#/components/schemas/Bytes"}
+        cache:
+          type: object
+          required: [dir, bytes]
+          properties:
+            dir: {type: string}
+            bytes: {$ref: "#/components/schemas/Bytes"}
+        archives:
+          type: array
+          items:
+            type: object
+            required: [path, group, state, bytesDone, size, cacheBytes]
+            properties:
+              path: {type: string}
+              group: {type: string}
+              state: {type: string, enum: [pending, indexing, ready, failed]}
+              bytesDone: {$ref: "#/components/schemas/Bytes"}
+              size: {$ref: "#/components/schemas/Bytes"}
+              cacheBytes: {$ref: "#/components/schemas/Bytes"}
+              error: {type: string}
+        releases:
+          type: array
+          items:
+            type: object
+            required: [version, architecture, kind, prefix, iso]
+            properties:
+              version: {type: string}
+              architecture: {type: string}
+              kind: {$ref: "#/components/schemas/Kind"}
+              prefix: {type: string}
+              iso: {type: string, description: "The file name under /iso/, or empty for a directory"}
+    Misses:
+      type: object
+      required: [images]
+      properties:
+        images:
+          type: array
+          items:
+            type: object
+            required: [name, requests, lastAsked, lastClient]
+            properties:
+              name: {type: string}
+              requests: {type: integer}
+              lastAsked: {type: string, format: date-time}
+              lastClient: {type: string}
+    Eligibility:
+      type: object
+      required: [from, to, minUpgradableVersion, eligible, rule, reason, kind, architecture]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        minUpgradableVersion: {type: string}
+        eligible: {type: boolean}
+        rule:
+          type: string
+          enum: [net-install, architecture, invalid-version, dev-target, dev-current, same-version, downgrade,
+            incomparable-minimum, below-minimum, prerelease-cross-version, upgrade]
+        reason: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        architecture: {type: string}
+    Diff:
+      type: object
+      description: cleanup is removed less retained. bytes sums compressed layers, matched by diff ID.
+      required: [from, to, components, added, removed, kept, cleanup, retained, retagged]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        components:
+          type: array
+          items:
+            type: object
+            required: [name, from, to]
+            properties:
+              name: {type: string}
+              from: {type: string}
+              to: {type: string}
+        added: {$ref: "#/components/schemas/Names"}
+        removed: {$ref: "#/components/schemas/Names"}
+        kept: {$ref: "#/components/schemas/Names"}
+        cleanup: {$ref: "#/components/schemas/Names"}
+        retained: {$ref: "#/components/schemas/Names"}
+        retagged:
+          type: array
+          items:
+            type: object
+            required: [repository, from, to]
+            properties:
+              repository: {type: string}
+              from: {$ref: "#/components/schemas/Names"}
+              to: {$ref: "#/components/schemas/Names"}
+        bytes:
+          type: object
+          required: [added, removed, shared, addedUnpacked]
+          properties:
+            added: {$ref: "#/components/schemas/Bytes"}
+            removed: {$ref: "#/components/schemas/Bytes"}
+            shared: {$ref: "#/components/schemas/Bytes"}
+            addedUnpacked: {$ref: "#/components/schemas/Bytes"}
+    Cleanup:
+      type: object
+      description: A node never removes a name in current, and refuses a list whose current does not match currentDigest.
+      required: [from, to, remove, retained, current, currentDigest]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        remove: {$ref: "#/components/schemas/Names"}
+        retained: {$ref: "#/components/schemas/Names"}
+        current: {$ref: "#/components/schemas/Names"}
+        currentDigest: {$ref: "#/components/schemas/Digest"}
+    PreloadRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        images:
+          type: array
+          nullable: true
+          description: The images that the node holds in full
+          items:
+            type: object
+            required: [name]
+            properties:
+              name: {type: string}
+              id: {$ref: "#/components/schemas/Digest"}
+        layers: {type: array, nullable: true, items: {$ref: "#/components/schemas/Digest"}, description: The diff IDs of further layers}
+    PreloadPlan:
+      type: object
+      description: Each layer counts once, for the first image that needs it.
+      required: [bytesToFetch, bytesReused, bytesUnpacked, images]
+      properties:
+        bytesToFetch: {$ref: "#/components/schemas/Bytes"}
+        bytesReused: {$ref: "#/components/schemas/Bytes"}
+        bytesUnpacked: {$ref: "#/components/schemas/Bytes"}
+        images:
+          type: array
+          items:
+            type: object
+            required: [name, id, state, bytesToFetch]
+            properties:
+              name: {type: string}
+              id: {$ref: "#/components/schemas/Digest"}
+              state: {type: string, enum: [present, missing, incomplete, different]}
+              bytesToFetch: {$ref: "#/components/schemas/Bytes"}
