@@ -38,6 +38,11 @@ func (s *Server) addExtras(architecture string) ([]*repo.Catalog, error) {
 	return catalogs, nil
 }
 
+// ExtraCatalogs returns the image catalogs that a server with these Config.Extras would have.
+func ExtraCatalogs(indexer *repo.Indexer, extras []string, architecture string) ([]*repo.Catalog, error) {
+	return (&Server{config: Config{Extras: extras}, indexer: indexer}).addExtras(architecture)
+}
+
 // ExpandExtra returns the archives, layouts and charts that an entry of Config.Extras stands for.
 func ExpandExtra(path string) ([]string, error) {
 	info, err := os.Stat(path)

@@ -44,6 +44,9 @@ func (s *Server) routes() (http.Handler, error) {
 	})
 	router.MethodNotAllowedHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", strings.Join(readMethods, ", "))
+		if isRead(r) { // a route that refuses reads takes POST
+			w.Header().Set("Allow", http.MethodPost)
+		}
 		refuse(w, r, http.StatusMethodNotAllowed, "this path does not take that method")
 	})
 	handler := http.Handler(router)
@@ -85,6 +88,11 @@ func (s *Server) addRoutes(router *mux.Router, site *site) {
 	get(routeAPI, "/api/v1/files{path:(?s:/.*)?}", verified(s.serveDirectory))
 	get(routeAPI, "/api/v1/release", verified(serveRelease))
 	get(routeAPI, "/api/v1/images", verified(serveImages))
+	get(routeAPI, "/api/v1/eligibility", verified(serveEligibility))
+	get(routeAPI, "/api/v1/diff", verified(s.serveDiff))
+	get(routeAPI, "/api/v1/cleanup", verified(s.serveCleanup))
+	add(routeAPI, "/api/v1/preload-plan", verified(s.servePreloadPlan)).Methods(http.MethodPost)
+	get(routeAPI, "/api/v1/openapi.yaml", serveOpenAPI)
 
 	get(routeISO, "/iso/{name}", s.serveISO)
 	get(routeISO, "/version.yaml", s.serveVersion)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +11,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
 
 type checkCommand struct {
@@ -19,7 +19,7 @@ type checkCommand struct {
 	cluster   preload.Cluster
 	workloads string
 	extras    []string
-	cacheDir  string
+	cacheDir  *string
 }
 
 // checkResult has the parts that were asked for.
@@ -43,7 +43,7 @@ Exits with 3 if the upgrade is refused or images are missing.`,
   kubectl get deploy,sts,ds,cronjob,vm -A -o json | isotool check harvester.iso --workloads -`,
 		Args: needArgs(1, "SOURCE"),
 	}
-	c := &checkCommand{client: addClientFlags(cmd)}
+	c := &checkCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
 	format := addOutputFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&c.cluster.Version, "from", "", "the cluster's present `VERSION`")
@@ -51,7 +51,6 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 	flags.BoolVar(&c.cluster.AllowDev, "allow-dev", false, "let a development build upgrade to a release")
 	flags.StringVar(&c.workloads, "workloads", "", "read kubectl's JSON or YAML output from `FILE`, or - for stdin")
 	flags.StringArrayVar(&c.extras, "extra", nil, "also count the images in this archive or OCI layout `PATH`; may be repeated")
-	flags.StringVar(&c.cacheDir, "cache-dir", "", "keep the extras' indexes in `DIR`")
 	completeWith(cmd, "arch", "amd64", "arm64")
 	cmd.MarkFlagsOneRequired("from", "workloads")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -105,19 +104,17 @@ func (c *checkCommand) heldNames(cmd *cobra.Command, source *side) ([]string, er
 		}
 		extras = served.Images
 	}
-	if len(c.extras) > 0 {
-		indexer := repo.NewIndexer(c.cacheDir, nil)
-		defer indexer.Close()
-		for _, path := range c.extras {
-			catalog, err := indexer.ExtraCatalog(path, source.release.Architecture)
-			if err == nil {
-				err = catalog.Wait(cmd.Context())
-			}
-			if err != nil {
-				return nil, err
-			}
-			extras = slices.Concat(extras, catalog.Images().Images)
+	indexer := repo.NewIndexer(*c.cacheDir, nil)
+	defer indexer.Close()
+	catalogs, err := server.ExtraCatalogs(indexer, c.extras, source.release.Architecture)
+	if err != nil {
+		return nil, err
+	}
+	for _, catalog := range catalogs {
+		if err := awaitIndex(cmd, catalog); err != nil {
+			return nil, err
 		}
+		extras = append(extras, catalog.Images().Images...)
 	}
 	return append(names, preload.PullNames(extras)...), nil
 }

@@ -15,7 +15,7 @@ import (
 
 type diffCommand struct {
 	client   *clientFlags
-	cacheDir string
+	cacheDir *string
 	noBytes  bool
 }
 
@@ -31,9 +31,8 @@ archives they are indexed, once, to compare their layers.`,
 		Example: "  isotool diff v1.7.1 harvester-v1.8.0-amd64.iso\n  isotool diff old.iso http://repo:8080 -o json",
 		Args:    needArgs(2, "OLD", "NEW"),
 	}
-	d := &diffCommand{client: addClientFlags(cmd)}
+	d := &diffCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
 	format := addOutputFlag(cmd)
-	cmd.Flags().StringVar(&d.cacheDir, "cache-dir", "", "keep the archives' indexes in `DIR`")
 	cmd.Flags().BoolVar(&d.noBytes, "no-bytes", false, "compare names only, which needs no index")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		diff, err := d.run(cmd, args[0], args[1])
@@ -86,12 +85,10 @@ func (d *diffCommand) catalog(cmd *cobra.Command, s *side) ([]api.Image, error) 
 	if s.remote != nil {
 		images, err = s.remote.Images(cmd.Context())
 	} else {
-		indexer := repo.NewIndexer(d.cacheDir, nil)
+		indexer := repo.NewIndexer(*d.cacheDir, nil)
 		defer indexer.Close()
 		catalog := indexer.Catalog(s.local)
-		stop := showProgress(cmd, "indexing "+s.release.Version(), catalog.Progress)
-		err = catalog.Wait(cmd.Context())
-		stop()
+		err = awaitIndex(cmd, catalog)
 		images = catalog.Images()
 	}
 	if err != nil {

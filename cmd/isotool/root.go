@@ -25,9 +25,9 @@ func newRootCommand() *cobra.Command {
 
 	addGroup(root, "Serve it:", newServeCommand(), newCacheCommand())
 
-	addGroup(root, "Plan an upgrade:")
+	addGroup(root, "Plan an upgrade:", newCheckCommand(), newDiffCommand())
 
-	addGroup(root, "On a node:")
+	addGroup(root, "On a node:", nodeCommands()...)
 
 	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newVerifyCommand(), newMirrorConfigCommand(), newPushCommand(), newExportCommand())
 

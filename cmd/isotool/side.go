@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -31,8 +30,9 @@ type side struct {
 
 // openSide tells the kinds of argument apart by what is there. The caller closes the side.
 func openSide(cmd *cobra.Command, client *clientFlags, location string) (*side, error) {
-	s := &side{location: isotool.RedactURL(location)}
+	s := &side{location: location}
 	if isotool.IsURL(location) {
+		s.location = isotool.RedactURL(location)
 		return s, s.openURL(cmd, client, location)
 	}
 	if holdsISO(location) {
@@ -94,20 +94,15 @@ func (s *side) openURL(cmd *cobra.Command, client *clientFlags, location string)
 	return err
 }
 
-func (s *side) openSource(cmd *cobra.Command, client *clientFlags, location string) error {
-	source, err := client.openSource(cmd, location)
-	if err != nil {
-		return err
+func (s *side) openSource(cmd *cobra.Command, client *clientFlags, location string) (err error) {
+	if s.local, err = client.openRelease(cmd, location); err == nil {
+		s.release = s.local.Info()
 	}
-	if s.local, err = repo.ReadRelease(source); err != nil {
-		return errors.Join(err, source.Close())
-	}
-	s.release = s.local.Info()
-	return nil
+	return err
 }
 
 func (s *side) close() {
-	if s != nil && s.local != nil {
+	if s.local != nil {
 		_ = s.local.Source().Close() // it was only read
 	}
 }
