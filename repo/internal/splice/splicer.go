@@ -44,7 +44,8 @@ type Splicer struct {
 
 // New returns a Splicer that keeps freshly encoded bytes in cache.
 func New(cache Cache) (*Splicer, error) {
-	encoder, err := zstd.NewWriter(nil,
+	// The default level takes twice the time to make the cache a twentieth smaller.
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(encoderWindow), zstd.WithEncoderCRC(false))
 	if err != nil {
 		return nil, err
