@@ -1,0 +1,91 @@
+import { quoted, repoFlags, shownRelease } from "./address.js";
+import { api, repeat } from "./api.js";
+import { fill, h } from "./dom.js";
+import { bytes, decoded, repositoryOf } from "./format.js";
+import { componentKeys, componentName } from "./release.js";
+import { card, code, command, figure, hint, imageLink, imageName, notice, table } from "./widgets.js";
+
+/** @import { Diff, Release, Status, View } from "./types.js" */
+
+/** @param {string} version */
+const addressOf = (version) => `#/changes/${encodeURIComponent(version)}`;
+
+/** @param {string} version */
+const bare = (version) => version.trim().replace(/^v/, "");
+
+/** @param {View} view */
+export function showChanges({ root, argument, signal, status }) {
+  repeat(signal, async () => {
+    const release = await api.release(signal);
+    const known = knownVersions(release, status);
+    const asked = decoded(argument) || known[0];
+    const listed = known.find((version) => bare(version) === bare(asked));
+    const [verdict, diff] = await Promise.all([
+      asked && api.eligibility(asked, signal),
+      listed && release.kind === "full" && api.diff(listed, signal),
+    ]);
+    fill(root,
+      card("The version you are on", picker(known, listed, asked),
+        verdict && notice(verdict.eligible ? "good" : "bad", h("b", {}, verdict.eligible ? "Eligible: " : "Not eligible: "), verdict.reason),
+        asked && !listed && hint(`The ISO has no image list for ${asked}. To compare images, run isotool diff with that version's ISO.`)),
+      diff && listed && differences(diff, status, listed));
+  });
+}
+
+/** knownVersions are those whose images the server can name, the newest listed one first. @param {Release} release @param {Status} status */
+function knownVersions(release, status) {
+  const shown = shownRelease(status);
+  const older = status.releases.slice(status.releases.indexOf(shown) + 1)
+    .filter(({ kind, architecture }) => kind === "full" && architecture === shown.architecture);
+  return [...new Set([...release.upgradeFrom.toReversed(), ...older.map(({ version }) => version)])];
+}
+
+/** @param {string[]} known @param {string | undefined} listed @param {string | undefined} asked */
+function picker(known, listed, asked) {
+  const other = h("input", { placeholder: "Another version", "aria-label": "Another version", value: !listed && asked, required: true });
+  const form = h("form", {}, other, h("button", {}, "Check"));
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    location.hash = addressOf(other.value.trim());
+  });
+  const links = known.map((version) => h("a", { href: addressOf(version), "aria-current": String(version === listed) }, version));
+  return h("div", { class: "toolbar" }, links.length > 0 && h("nav", { class: "choices", "aria-label": "Versions" }, links), form);
+}
+
+/** @param {Diff} diff @param {Status} status @param {string} from */
+function differences(diff, status, from) {
+  const retagged = new Set(diff.retagged.map(({ repository }) => repository));
+  const [added, removed] = [diff.added, diff.removed].map((names) => names.filter((name) => !retagged.has(repositoryOf(name))));
+  const changed = new Map(diff.components.filter(({ from, to }) => from !== to).map((change) => [change.name, change]));
+  const components = componentKeys([...changed.keys()]).flatMap((key) => changed.get(key) ?? []);
+  return [
+    h("div", { class: "figures" },
+      figure("Added", String(added.length), "images of new repositories"),
+      figure("Retagged", String(retagged.size), "repositories with another tag"),
+      figure("Removed", String(removed.length), "images with no successor"),
+      figure("Unchanged", String(diff.kept.length), "images in both releases")),
+    diff.bytes && notice("plain", `A node on ${from} fetches ${bytes(diff.bytes.added)} of layers and reuses ${bytes(diff.bytes.shared)}.`),
+    h("div", { class: "columns" },
+      h("div", { class: "stack" },
+        components.length > 0 && card("Components", table(components, "", [
+          ["Component", "wide", ({ name }) => componentName(name)],
+          ["From", "version dim", (change) => code(change.from)],
+          ["To", "version", (change) => code(change.to)],
+        ])),
+        card("Added", names(added, imageLink)),
+        card("Retagged", table(diff.retagged, "None.", [
+          ["Repository", "wide", ({ repository }) => imageName(repository)],
+          ["From", "version dim", (retag) => code(retag.from.join(" "))],
+          ["To", "version", (retag) => code(retag.to.join(" "))],
+        ])),
+        card("Removed", names(removed, imageName))),
+      h("div", { class: "stack" },
+        card("Cleanup keeps", hint("Old images on Harvester's retain list. A node also keeps what it has in use."), names(diff.retained, imageName)),
+        card("Cleanup removes",
+          command("On a node, after the upgrade; it only prints its plan until you add --yes", `isotool cleanup ${repoFlags(status)} --from ${quoted(from)}`),
+          names(diff.cleanup, imageName)))),
+  ];
+}
+
+/** @param {string[]} list @param {(name: string) => Node} show */
+const names = (list, show) => (list.length > 0 ? h("ul", { class: "names" }, list.map((name) => h("li", {}, show(name)))) : hint("None."));

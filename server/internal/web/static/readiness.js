@@ -1,0 +1,26 @@
+// What the status means, in a few words.
+
+import { count, percent, sum } from "./format.js";
+import { badge } from "./widgets.js";
+
+/** @import { ArchiveStatus, Status } from "./types.js" */
+
+/** heldBack tells that nothing of the release is served until its checksum matches. @param {Status} status */
+export const heldBack = ({ checksum }) => !!checksum.expected && checksum.state !== "verified";
+
+/** @param {Status} status @param {ArchiveStatus["state"]} state */
+export const archivesIn = (status, state) => status.archives.filter((archive) => archive.state === state);
+
+/** @param {Status} status */
+export const indexed = ({ archives }) => percent(sum(archives, (a) => a.bytesDone), sum(archives, (a) => a.size));
+
+/** @param {Status} status */
+export function readiness(status) {
+  const failed = archivesIn(status, "failed").length;
+  if (status.source.error) return badge("bad", "Source unreadable");
+  if (status.checksum.state === "mismatch") return badge("bad", "Checksum mismatch");
+  if (heldBack(status)) return badge("busy", "Checking the checksum");
+  if (failed > 0) return badge("bad", `${count(failed, "archive")} failed`);
+  if (archivesIn(status, "indexing").length > 0) return badge("busy", "Indexing");
+  return badge("good", archivesIn(status, "pending").length > 0 ? "Files ready" : "Ready");
+}

@@ -1,0 +1,156 @@
+import { quoted, repoFlags, repoURL, serverRoot, shownRelease, useAddress } from "./address.js";
+import { api, repeat } from "./api.js";
+import { fill, h } from "./dom.js";
+import { baseName, bytes, count, percent, sum } from "./format.js";
+import { archivesIn, indexed } from "./readiness.js";
+import { badge, card, code, command, facts, figure, hint, meter, notice, table } from "./widgets.js";
+
+/** @import { ArchiveStatus, Eligibility, Release, Status, View } from "./types.js" */
+
+/** Keys of the release file that lead the list, with their usual names. */
+const leading = new Map([
+  ["harvester", "Harvester"],
+  ["os", "Operating system"],
+  ["kubernetes", "Kubernetes"],
+  ["rancher", "Rancher"],
+  ["kubevirt", "KubeVirt"],
+  ["harvesterChart", "Harvester chart"],
+  ["monitoringChart", "Monitoring chart"],
+  ["loggingChart", "Logging chart"],
+  ["installer", "Installer"],
+]);
+
+/** @param {string} key */
+export const componentName = (key) => leading.get(key) ?? key.replace(/^rancherDependencies\.(.*)\./, "$1 ");
+
+/** componentKeys orders the keys of a release file for reading. @param {string[]} keys */
+export const componentKeys = (keys) =>
+  [...new Set([...leading.keys(), ...keys])].filter((key) => keys.includes(key) && key !== "minUpgradableVersion");
+
+/** @param {View} view */
+export function showRelease({ root, signal, status, onStatus }) {
+  repeat(signal, async () => {
+    const release = await api.release(signal);
+    const verdicts = await Promise.all(release.upgradeFrom.map((version) => api.eligibility(version, signal)));
+    const [figures, index, source] = [h("div", { class: "figures" }), card("Index"), card("Source")];
+    const components = componentKeys(Object.keys(release.release));
+    fill(root,
+      release.kind === "net-install" && notice("warn", "This is a net-install ISO. It lacks the release's images, so no cluster can upgrade from it."),
+      figures,
+      h("div", { class: "columns" },
+        h("div", { class: "stack" }, index, commandsCard(status, release)),
+        h("div", { class: "stack" },
+          upgradeCard(release, verdicts),
+          card("Components", facts(components.map((key) => [componentName(key), code(release.release[key])]))),
+          source)));
+    onStatus((now) => {
+      fill(figures, summary(now, release));
+      fill(index, h("h2", {}, "Index"), archiveTable(now));
+      fill(source, h("h2", {}, "Source"), sourceFacts(now, release));
+    });
+  });
+}
+
+/** showHeldBack stands in for a view until the checksum has matched. @param {View} view */
+export function showHeldBack({ root, onStatus }) {
+  onStatus((status) => fill(root,
+    checksumFigure(status),
+    card("Index", archiveTable(status)),
+    hint("Nothing of the release is served until the ISO has matched its SHA-512.")));
+}
+
+/** @param {Status} status @param {Release} release */
+function summary(status, release) {
+  const minimum = release.release.minUpgradableVersion;
+  const images = new Set(release.archives.flatMap((archive) => archive.images)).size;
+  const ready = archivesIn(status, "ready").length;
+  return [
+    figure("Upgrades from", release.kind === "net-install" ? "None" : minimum || "Any version", minimum && release.kind === "full" && "or later"),
+    figure("Images", String(images), `${bytes(sum(release.archives, (a) => a.size))} in ${count(release.archives.length, "archive")}`),
+    figure("Indexed", indexed(status), `${ready} of ${status.archives.length} ready, ${bytes(status.cache.bytes)} of cache`),
+    checksumFigure(status),
+  ];
+}
+
+/** @param {Status} status */
+function checksumFigure({ checksum: { state, bytesDone, bytesTotal } }) {
+  /** @type {Record<typeof state, [import("./dom.js").Child, import("./dom.js").Child]>} */
+  const states = {
+    unchecked: ["Not checked", "no --sha512 was given"],
+    hashing: [`Hashing, ${percent(bytesDone, bytesTotal)}`, meter(bytesDone, bytesTotal, "busy")],
+    computed: ["Not compared", "hashed, but no --sha512 was given"],
+    verified: [h("span", { class: "good" }, "Verified"), "the SHA-512 matches"],
+    mismatch: [h("span", { class: "bad" }, "Mismatch"), "download the ISO again"],
+  };
+  return figure("Checksum", ...states[state]);
+}
+
+/** @param {Status} status @param {Release} release */
+function sourceFacts({ source, checksum }, release) {
+  return facts([
+    ["Location", code(source.name)],
+    ["Architecture", code(release.architecture || "unknown")],
+    ["SHA-512", checksum.actual ? code(checksum.actual) : "not hashed"],
+  ]);
+}
+
+/** @type {Record<ArchiveStatus["state"], import("./widgets.js").Tone>} */
+const tones = { pending: "plain", indexing: "busy", ready: "good", failed: "bad" };
+
+/** @param {Status} status */
+function archiveTable(status) {
+  const waiting = archivesIn(status, "pending").length > 0 && archivesIn(status, "indexing").length === 0;
+  return [
+    table(status.archives, "This release has no image archives.", [
+      ["Archive", "wide", (a) => [
+        h("span", { class: "name", title: a.path }, baseName(a.path)),
+        a.state === "indexing" && meter(a.bytesDone, a.size, "busy"),
+        a.error && notice("bad", a.error),
+      ]],
+      ["Group", "optional dim", (a) => a.group],
+      ["Size", "number", (a) => bytes(a.size)],
+      ["State", "number", (a) => badge(tones[a.state], a.state === "indexing" ? `indexing ${percent(a.bytesDone, a.size)}` : a.state)],
+    ]),
+    waiting && hint("Indexing starts at the first pull, or when you open Images. Files need no index."),
+  ];
+}
+
+/** @param {Release} release @param {Eligibility[]} verdicts */
+function upgradeCard(release, verdicts) {
+  const listed = release.upgradeFrom.map((version, i) => ({ version, ...verdicts[i] })).reverse();
+  return card("Earlier versions",
+    table(listed, "The ISO lists no earlier versions.", [
+      ["Version", "wide", ({ version }) => h("a", { href: `#/changes/${encodeURIComponent(version)}` }, version)],
+      ["May upgrade", "number", ({ eligible }) => (eligible ? badge("good", "yes") : badge("plain", "no"))],
+    ]),
+    hint(h("a", { href: "#/changes" }, "Check another version")));
+}
+
+/** @param {Status} status @param {Release} release */
+function commandsCard(status, release) {
+  const lines = h("div");
+  const address = h("input", { type: "url", value: serverRoot(status), spellcheck: "false" });
+  const update = () => fill(lines, commands(status, release));
+  address.addEventListener("input", () => {
+    useAddress(address.value.trim());
+    update();
+  });
+  update();
+  return card("Commands", h("label", {}, "This server, as the nodes reach it", address), lines);
+}
+
+/** @param {Status} status @param {Release} release */
+function commands(status, release) {
+  const { iso } = shownRelease(status);
+  const curl = status.needsPassword ? "curl -u USER" : "curl";
+  const full = release.kind === "full";
+  // Harvester fetches the ISO of a Version with no password.
+  const upgradable = full && !!iso && !status.needsPassword;
+  return [
+    upgradable && command("Offer this release in Harvester's dashboard", `kubectl create -f ${repoURL(status, "/version.yaml")}`),
+    upgradable && command("Or upgrade with the upgrade manager", `upgrade-manager start ${repoURL(status, "/version.yaml")}`),
+    full && command("On a node: load the images that it lacks", `isotool preload ${repoFlags(status)}`),
+    full && command("Make this server the cluster's registry mirror", `isotool mirror-config ${quoted(serverRoot(status))}`),
+    iso && command("Download the ISO", `${curl} -fO ${repoURL(status, `/iso/${iso}`)}`),
+  ];
+}

@@ -1,0 +1,71 @@
+// The parts of the JSON API that the page reads. /api/v1/openapi.yaml describes them in full.
+
+/**
+ * @typedef {object} Status
+ * @property {string} serverVersion
+ * @property {boolean} filesReady
+ * @property {{name: string, error?: string}} source
+ * @property {{state: "unchecked" | "hashing" | "computed" | "verified" | "mismatch",
+ *   expected?: string, actual?: string, bytesDone: number, bytesTotal: number}} checksum
+ * @property {{bytes: number}} cache
+ * @property {ArchiveStatus[]} archives
+ * @property {{version: string, architecture: string, kind: string, prefix: string, iso: string}[]} releases
+ * @property {string} [externalURL]
+ * @property {boolean} needsPassword
+ */
+
+/**
+ * @typedef {{path: string, group: string, state: "pending" | "indexing" | "ready" | "failed",
+ *   bytesDone: number, size: number, error?: string}} ArchiveStatus
+ * @typedef {{release: Record<string, string>, architecture: string, kind: string, upgradeFrom: string[],
+ *   archives: {size: number, images: string[]}[]}} Release
+ * @typedef {{from: string, eligible: boolean, reason: string}} Eligibility
+ */
+
+/**
+ * @typedef {{digest: string, size: number}} Descriptor
+ * @typedef {{diffID: string, unpackedSize: number, blob: Descriptor}} Layer
+ * @typedef {{name: string, id: string, platform: string, group: string, archive: string,
+ *   manifest: Descriptor, config: Descriptor, layers: Layer[]}} Image
+ * @typedef {{name: string, archive: string, pending: boolean, reason: string}} UnavailableImage
+ * @typedef {{complete: boolean, images: Image[], unavailable: UnavailableImage[]}} Images
+ */
+
+/**
+ * @typedef {object} Diff
+ * @property {{name: string, from: string, to: string}[]} components
+ * @property {string[]} added
+ * @property {string[]} removed
+ * @property {string[]} kept
+ * @property {string[]} cleanup
+ * @property {string[]} retained
+ * @property {{repository: string, from: string[], to: string[]}[]} retagged
+ * @property {{added: number, shared: number}} [bytes]
+ */
+
+/**
+ * @typedef {{client: string, name: string, digest?: string, state: "running" | "stalled" | "done" | "cut",
+ *   size: number, bytesSent: number, bytesPerSecond: number, started: string, idleSeconds: number}} Transfer
+ * @typedef {{address: string, userAgent: string, running: number, stalled: number, done: number, cut: number,
+ *   bytesSent: number, bytesPerSecond: number, lastSeen: string}} Client
+ * @typedef {{clients: Client[], transfers: Transfer[], running: number, stalled: number, recent: Transfer[],
+ *   bytesSent: number, throughput: number[]}} Activity
+ * @typedef {{name: string, requests: number, lastAsked: string, lastClient: string}} Miss
+ */
+
+/**
+ * @typedef {{name: string, segment: string, type: "file" | "directory" | "other", size: number,
+ *   modified: string, target?: string}} Entry
+ */
+
+/**
+ * What a view is given.
+ * @typedef {object} View
+ * @property {HTMLElement} root
+ * @property {string} argument the rest of the address after "#/VIEW/", still escaped
+ * @property {AbortSignal} signal ends when the reader leaves the view
+ * @property {Status} status as it was when the view opened
+ * @property {(listener: (status: Status) => void) => void} onStatus calls at once, and after each poll
+ */
+
+export {};
