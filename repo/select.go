@@ -36,12 +36,16 @@ func (c *Catalog) Select(patterns ...string) (*Catalog, []string, error) {
 
 func matching(names []string, pattern string) (matches []string) {
 	quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
-	expression := regexp.MustCompile("^(docker\\.io/)?" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")
+	expression := regexp.MustCompile("^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")
 	for _, name := range names {
 		repository, _ := metadata.SplitName(name)
 		for _, full := range []string{name, repository} {
 			_, path, _ := strings.Cut(full, "/")
-			if slices.ContainsFunc([]string{full, path, strings.TrimPrefix(full, dockerHub+"/library/")}, expression.MatchString) {
+			spellings := []string{full, path}
+			if short, official := strings.CutPrefix(full, dockerHub+"/library/"); official {
+				spellings = append(spellings, short, dockerHub+"/"+short)
+			}
+			if slices.ContainsFunc(spellings, expression.MatchString) {
 				matches = append(matches, name)
 			}
 		}

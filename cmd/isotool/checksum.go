@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,42 +22,57 @@ func addChecksumFlag(cmd *cobra.Command) *string {
 
 // expectedSum resolves a --sha512 value for the ISO at location. It is "" if the flag is absent.
 func (f *clientFlags) expectedSum(cmd *cobra.Command, value, location string) (string, error) {
-	return f.expectedSumFrom(cmd, value, baseName(location), location)
-}
-
-func (f *clientFlags) expectedSumFrom(cmd *cobra.Command, value, isoName, origin string) (string, error) {
-	if err := checkSumArgument(cmd, value); err != nil || value == "" {
+	sums, err := f.loadSums(cmd, value, location)
+	if err != nil {
 		return "", err
 	}
-	if sum, err := metadata.ParseSHA512(value); err == nil {
-		return sum, nil
+	return sums.pick(baseName(location))
+}
+
+// sumList is the text that a --sha512 value stands for, with one sum or several.
+type sumList struct {
+	name string
+	data []byte
+}
+
+var sha512Digits = regexp.MustCompile(`[[:xdigit:]]{128}`)
+
+// loadSums refuses a value that holds no sum at all. An empty one is most likely an unset shell
+// variable, and must not turn the check off.
+func (f *clientFlags) loadSums(cmd *cobra.Command, value, origin string) (sumList, error) {
+	if value == "" && !cmd.Flags().Changed("sha512") {
+		return sumList{}, nil
+	}
+	sum, notHex := metadata.ParseSHA512(value)
+	if notHex == nil {
+		return sumList{"--sha512", []byte(sum)}, nil
 	}
 	data, err := f.readDocument(cmd, value, origin)
-	if err != nil {
-		return "", err
+	switch {
+	case err == nil:
+	case isotool.IsURL(value):
+		return sumList{}, err
+	case strings.ContainsAny(value, `./\`):
+		return sumList{}, wrongUsage(fmt.Errorf("--sha512: %w", err))
+	default:
+		return sumList{}, wrongUsage(fmt.Errorf("--sha512: %w", notHex))
 	}
-	sum, err := metadata.ParseChecksumFile(data, isoName)
-	if err != nil {
-		return "", wrongUsage(fmt.Errorf("%s: %w", isotool.RedactURL(value), err))
+	sums := sumList{isotool.RedactURL(value), data}
+	if text, _ := metadata.DecodeText(data); !sha512Digits.MatchString(text) {
+		_, err = sums.pick("")
 	}
-	return sum, nil
+	return sums, err
 }
 
-// checkSumArgument refuses a --sha512 value that is no sum, file or URL. An empty one is most
-// likely an unset shell variable, and must not turn the check off.
-func checkSumArgument(cmd *cobra.Command, value string) error {
-	_, err := metadata.ParseSHA512(value)
-	if err == nil || isotool.IsURL(value) || value == "" && !cmd.Flags().Changed("sha512") {
-		return nil
+func (s sumList) pick(isoName string) (string, error) {
+	if s.name == "" {
+		return "", nil
 	}
-	_, statErr := os.Stat(value)
-	switch {
-	case statErr == nil:
-		return nil
-	case strings.ContainsAny(value, `./\`):
-		err = statErr
+	sum, err := metadata.ParseChecksumFile(s.data, isoName)
+	if err != nil {
+		return "", wrongUsage(fmt.Errorf("%s: %w", s.name, err))
 	}
-	return wrongUsage(fmt.Errorf("--sha512: %w", err))
+	return sum, nil
 }
 
 // readDocument reads a small file or URL. Credentials go only to the host of origin.

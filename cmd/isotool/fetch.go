@@ -55,27 +55,28 @@ checked. Run the same command again to resume.`,
 	return cmd
 }
 
-// planFetch finds the ISO's URL and sum. A malformed sum is refused before any request.
+// planFetch finds the ISO's URL and sum. A malformed sum is refused before any request for them.
 func planFetch(cmd *cobra.Command, client *clientFlags, location, checksum string) (isoURL string, opts isotool.FetchOptions, err error) {
+	sums, err := client.loadSums(cmd, checksum, location)
+	if err != nil {
+		return "", opts, err
+	}
 	isoURL = location
 	var version metadata.Version
 	if extension := strings.ToLower(filepath.Ext(baseName(location))); !isotool.IsURL(location) || extension == ".yaml" || extension == ".yml" {
-		if err := checkSumArgument(cmd, checksum); err != nil {
-			return "", opts, err
-		}
 		if version, err = readVersion(cmd, client, location); err != nil {
 			return "", opts, err
 		}
 		isoURL = version.ISOURL
 	}
+	given, err := sums.pick(baseName(isoURL))
+	if err != nil {
+		return "", opts, err
+	}
 	// Credentials are for the host on the command line, not for one that a download names.
 	origin := location
 	if !isotool.IsURL(location) {
 		origin = isoURL
-	}
-	given, err := client.expectedSumFrom(cmd, checksum, baseName(isoURL), origin)
-	if err != nil {
-		return "", opts, err
 	}
 	if given != "" && version.ISOChecksum != "" && given != version.ISOChecksum {
 		return "", opts, wrongUsage(fmt.Errorf("--sha512 gives %s, but %s has %s", given, isotool.RedactURL(location), version.ISOChecksum))

@@ -23,8 +23,7 @@ func (r *renderer) hostsTOML(existing string) (string, error) {
 	if r.Prefix != "" {
 		host = r.server.JoinPath("v2", r.Prefix).String()
 	}
-	var head, others strings.Builder
-	var dropped strings.Builder
+	var head, others, dropped strings.Builder
 	section := &head
 	for line := range strings.Lines(existing) {
 		if match := hostTable.FindStringSubmatch(line); match != nil {

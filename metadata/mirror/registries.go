@@ -29,7 +29,7 @@ func (r *renderer) registriesYAML(existing string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if root.get("kind") != nil || root.get(fileKeys.mirrors) != nil && !root.hasExactly(fileKeys.mirrors) {
+	if root.get("kind") != nil || root.anyMirrorHas(settingKeys.endpoints) {
 		return "", errors.New("it is a Setting, not a registries.yaml; use --format setting")
 	}
 	r.merge(root, fileKeys)
@@ -56,6 +56,9 @@ func (r *renderer) setting(existing string) (string, error) {
 	} else if value, err = parse(cmp.Or(manifest.scalar("value"), manifest.scalar("default"))); err != nil {
 		return "", fmt.Errorf("its value: %w", err)
 	}
+	if value.anyMirrorHas(fileKeys.endpoints) {
+		return "", errors.New("it is a registries.yaml, not a Setting; use --format registries.yaml")
+	}
 	r.merge(value, settingKeys)
 	encoded, err := value.json()
 	if err != nil {
@@ -79,9 +82,6 @@ func (r *renderer) setting(existing string) (string, error) {
 func (r *renderer) merge(root tree, keys keyNames) {
 	for _, origin := range r.Origins {
 		entry := root.mapping(keys.mirrors).mapping(origin)
-		if other := "endpoint"; keys == settingKeys && entry.get(other) != nil {
-			root.fail(errors.New("it is a registries.yaml, not a Setting; use --format registries.yaml"))
-		}
 		endpoints := entry.child(keys.endpoints, yaml.SequenceNode)
 		others := slices.DeleteFunc(endpoints.Content, func(n *yaml.Node) bool { return strings.TrimRight(n.Value, "/") == r.endpoint() })
 		endpoints.Content = slices.Insert(others, 0, text(r.endpoint()))
@@ -105,6 +105,11 @@ func (r *renderer) merge(root tree, keys keyNames) {
 		yes := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!bool", Value: "true"}
 		root.mapping(keys.configs).mapping(r.server.Host).mapping(keys.tls).set(keys.skipVerify, yes)
 	}
+}
+
+func (t tree) anyMirrorHas(key string) bool {
+	mirrors := t.get(fileKeys.mirrors)
+	return mirrors != nil && slices.ContainsFunc(mirrors.Content, func(entry *yaml.Node) bool { return tree{Node: entry}.get(key) != nil })
 }
 
 func (t tree) json() (string, error) {

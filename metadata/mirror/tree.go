@@ -67,11 +67,6 @@ func (t tree) find(key string) int {
 	return -1
 }
 
-func (t tree) hasExactly(key string) bool {
-	at := t.find(key)
-	return at > 0 && t.Content[at-1].Value == key
-}
-
 func (t tree) get(key string) *yaml.Node {
 	if at := t.find(key); at > 0 && t.Content[at].Tag != "!!null" {
 		return t.Content[at]
