@@ -1,0 +1,139 @@
+package splice
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
+)
+
+type memoryCache struct{ bytes.Buffer }
+
+func (c *memoryCache) Append(data []byte) (int64, error) {
+	offset := int64(c.Len())
+	c.Write(data)
+	return offset, nil
+}
+
+// spliced is a blob with its spans joined.
+type spliced struct {
+	Blob
+	bytes []byte
+	// bodies counts the runs of the archive's own blocks, and archived their bytes.
+	bodies   int
+	archived int64
+}
+
+func spliceAll(t *testing.T, archive []byte) (blobs []spliced) {
+	t.Helper()
+	var cache memoryCache
+	splicer, err := New(&cache)
+	require.NoError(t, err)
+	require.NoError(t, scan.Members(t.Context(), bytes.NewReader(archive), func(member *scan.Member) error {
+		blob, err := splicer.Layer(member)
+		blobs = append(blobs, spliced{Blob: blob})
+		return err
+	}))
+	for i := range blobs {
+		blob := &blobs[i]
+		for _, span := range blob.Spans {
+			from := cache.Bytes()
+			if !span.Cached {
+				from, blob.bodies, blob.archived = archive, blob.bodies+1, blob.archived+span.Length
+			}
+			blob.bytes = append(blob.bytes, from[span.Offset:][:span.Length]...)
+		}
+		require.Equal(t, digest.FromBytes(blob.bytes), blob.Digest)
+		require.Len(t, blob.bytes, int(blob.Size))
+	}
+	return blobs
+}
+
+func decode(t *testing.T, blob []byte) []byte {
+	t.Helper()
+	plain, err := zstd.DecodeTo(nil, blob)
+	require.NoError(t, err)
+	return plain
+}
+
+// randomLayers mixes text, noise, zeros and repeats, also of earlier layers.
+func randomLayers(random *rand.Rand, scale int) (layers []repotest.File) {
+	var parts [][]byte
+	for i := range 1 + random.IntN(4) {
+		var data []byte
+		for range 1 + random.IntN(6) {
+			size := 1 + random.IntN(scale)
+			choices := [][]byte{repotest.Text(random.Uint64N(3), size), repotest.Noise(random.Uint64(), size), make([]byte, size)}
+			choices = append(choices, parts[max(0, len(parts)-2):]...)
+			parts = append(parts, choices[random.IntN(len(choices))])
+			data = append(data, parts[len(parts)-1]...)
+		}
+		layers = append(layers, repotest.File{Path: fmt.Sprint(i), Data: data})
+	}
+	return layers
+}
+
+// checkAnyTarSplices is the property: whatever the compressor did, blobs decode to their layers.
+func checkAnyTarSplices(t *testing.T, seeds uint64, compress func(random *rand.Rand, plain []byte, windowLog int) []byte, decode func(*testing.T, []byte) []byte) {
+	bodies := 0
+	for seed := range seeds {
+		random := rand.New(rand.NewPCG(seed, seed))
+		windowLog := 10 + random.IntN(9)
+		layers := randomLayers(random, 4<<windowLog)
+		blobs := spliceAll(t, compress(random, repotest.Tar(layers...), windowLog))
+		require.Len(t, blobs, len(layers))
+		for i, blob := range blobs {
+			require.True(t, bytes.Equal(layers[i].Data, decode(t, blob.bytes)), "seed %d, layer %d", seed, i)
+			bodies += blob.bodies
+		}
+	}
+	assert.Greater(t, bodies, int(seeds), "too little was spliced for this to show much")
+}
+
+func TestAnyTarSplicesToTheSameBytes(t *testing.T) {
+	checkAnyTarSplices(t, 60, func(random *rand.Rand, plain []byte, windowLog int) (archive []byte) {
+		encoder, err := zstd.NewWriter(nil, zstd.WithWindowSize(1<<windowLog), zstd.WithEncoderConcurrency(1),
+			zstd.WithEncoderLevel(zstd.EncoderLevel(1+random.IntN(3))), zstd.WithEncoderCRC(random.IntN(2) == 0))
+		require.NoError(t, err)
+		for frame := range slices.Chunk(plain, len(plain)/(1+random.IntN(3))+1) {
+			archive = encoder.EncodeAll(frame, archive)
+		}
+		return archive
+	}, decode)
+}
+
+func TestMostOfALargeLayerStaysInTheArchive(t *testing.T) {
+	layer := repotest.Text(1, 4<<20)
+	archive := repotest.ZstdFrame(repotest.Tar(repotest.File{Path: "layer", Data: layer}), 128<<10)
+	blob := spliceAll(t, archive)[0]
+	assert.Equal(t, layer, decode(t, blob.bytes))
+	assert.Greater(t, blob.archived, blob.Size*3/4)
+}
+
+// Noise goes into raw blocks, which pass any trial. The text after it then inherits tables
+// from the text before it, and only the full check can notice.
+func TestALateMismatchStartsANewHead(t *testing.T) {
+	const window = 4 << 10
+	text := repotest.Text(1, 200*window)
+	layer := slices.Concat(repotest.Noise(1, 4*trialBlocks*window), text[100*window:])
+	archive := repotest.ZstdFrame(repotest.Tar(repotest.File{Path: "before", Data: text[:100*window-1024]}, repotest.File{Path: "layer", Data: layer}), window)
+	blob := spliceAll(t, archive)[1]
+	assert.Equal(t, layer, decode(t, blob.bytes))
+	assert.Greater(t, blob.bodies, 1)
+}
+
+func TestALayerWithNoSeamIsEncodedInBoundedFrames(t *testing.T) {
+	layer := repotest.Text(1, 2*seamSearch+1000)
+	blob := spliceAll(t, repotest.Tar(repotest.File{Path: "layer", Data: layer}))[0]
+	assert.True(t, bytes.Equal(layer, decode(t, blob.bytes)))
+	assert.Zero(t, blob.bodies)
+}
