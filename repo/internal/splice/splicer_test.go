@@ -113,6 +113,9 @@ func TestAnyTarSplicesToTheSameBytes(t *testing.T) {
 
 func TestMostOfALargeLayerStaysInTheArchive(t *testing.T) {
 	layer := repotest.Text(1, 4<<20)
+	for i := range layer {
+		layer[i] += byte(i >> 18 * 50) // as from file to file, so that tables are renewed
+	}
 	archive := repotest.ZstdFrame(repotest.Tar(repotest.File{Path: "layer", Data: layer}), 128<<10)
 	blob := spliceAll(t, archive)[0]
 	assert.Equal(t, layer, decode(t, blob.bytes))
@@ -124,7 +127,7 @@ func TestMostOfALargeLayerStaysInTheArchive(t *testing.T) {
 func TestALateMismatchStartsANewHead(t *testing.T) {
 	const window = 4 << 10
 	text := repotest.Text(1, 200*window)
-	layer := slices.Concat(repotest.Noise(1, 4*trialBlocks*window), text[100*window:])
+	layer := slices.Concat(repotest.Noise(1, 4*trialBlocks*window), text[100*window:], repotest.Noise(2, 4*trialBlocks*window))
 	archive := repotest.ZstdFrame(repotest.Tar(repotest.File{Path: "before", Data: text[:100*window-1024]}, repotest.File{Path: "layer", Data: layer}), window)
 	blob := spliceAll(t, archive)[1]
 	assert.Equal(t, layer, decode(t, blob.bytes))
