@@ -8,14 +8,12 @@ import (
 	"path"
 	"strings"
 
-	"github.com/gorilla/mux"
-
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 func (s *Server) serveDirectory(site *site, w http.ResponseWriter, r *http.Request) {
-	source, dir := site.release.Source(), cmp.Or(strings.Trim(mux.Vars(r)["path"], "/"), ".")
+	source, dir := site.release.Source(), cmp.Or(strings.Trim(r.URL.Query().Get("path"), "/"), ".")
 	if info, err := source.Stat(dir); err == nil && !info.IsDir() {
 		refuse(w, r, http.StatusNotFound, "this is a file, not a directory; fetch it from under /harvester-iso/")
 		return
@@ -38,7 +36,8 @@ func readDirectory(source *isotool.Source, dir string) (api.Directory, error) {
 }
 
 func describeEntry(source *isotool.Source, dir string, entry fs.DirEntry) (api.DirectoryEntry, error) {
-	described := api.DirectoryEntry{Name: entry.Name(), Segment: url.PathEscape(entry.Name()), Type: api.EntryOther}
+	segment := strings.ReplaceAll(url.QueryEscape(entry.Name()), "+", "%20")
+	described := api.DirectoryEntry{Name: entry.Name(), Segment: segment, Type: api.EntryOther}
 	info, err := entry.Info()
 	if err != nil {
 		return described, err

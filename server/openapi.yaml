@@ -61,6 +61,28 @@ paths:
           description: The most recent first
           content:
             application/json: {schema: {$ref: "#/components/schemas/Misses"}}
+  /api/v1/activity:
+    get:
+      summary: Who fetches files, ISOs and blobs from the whole server
+      responses:
+        "200":
+          description: The record, sampled once a second
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Activity"}}
+  /api/v1/files:
+    get:
+      summary: A directory of the ISO
+      description: The files themselves are under /harvester-iso/.
+      parameters:
+        - {name: path, in: query, schema: {type: string}, description: "From the root of the ISO, which is the default"}
+      responses:
+        "200":
+          description: The entries, by name
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Directory"}}
+        "403": {$ref: "#/components/responses/NoDirectory"}
+        "404": {$ref: "#/components/responses/NoDirectory"}
+        "503": {$ref: "#/components/responses/NotReady"}
   /api/v1/eligibility:
     get:
       summary: Whether a version may upgrade to this release
@@ -140,6 +162,7 @@ components:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     NotListed: {description: The ISO has no image list for that version, content: *error}
     Unusable: {description: "The ISO is a net-install one or is damaged, or the version to clean up is the newer one", content: *error}
+    NoDirectory: {description: The path leads to no directory that the server may read, content: *error}
     TooLarge: {description: The body is over 4 MiB, content: *error}
     Unreadable: {description: The earlier version's list cannot be read, content: *error}
     NotReady:
@@ -227,11 +250,13 @@ components:
               original: {$ref: "#/components/schemas/Descriptor"}
     Status:
       type: object
-      required: [serverVersion, filesReady, registryReady, source, checksum, cache, archives, releases]
+      required: [serverVersion, filesReady, registryReady, source, checksum, cache, archives, releases, needsPassword]
       properties:
         serverVersion: {type: string}
         filesReady: {type: boolean}
         registryReady: {type: boolean}
+        externalURL: {type: string, description: The value of --external-url}
+        needsPassword: {type: boolean}
         source:
           type: object
           required: [name]
@@ -291,6 +316,61 @@ components:
               requests: {type: integer}
               lastAsked: {type: string, format: date-time}
               lastClient: {type: string}
+    Activity:
+      type: object
+      description: running includes stalled. Both count transfers that are past the list's bound too.
+      required: [clients, transfers, running, stalled, recent, bytesSent, throughput]
+      properties:
+        clients:
+          type: array
+          items:
+            type: object
+            required: [address, userAgent, running, stalled, done, cut, bytesSent, bytesPerSecond, lastSeen]
+            properties:
+              address: {type: string}
+              userAgent: {type: string}
+              running: {type: integer}
+              stalled: {type: integer}
+              done: {type: integer}
+              cut: {type: integer}
+              bytesSent: {$ref: "#/components/schemas/Bytes"}
+              bytesPerSecond: {$ref: "#/components/schemas/Bytes"}
+              lastSeen: {type: string, format: date-time}
+        transfers: {type: array, items: {$ref: "#/components/schemas/Transfer"}, description: "Under way: the stalled first, then the oldest"}
+        running: {type: integer}
+        stalled: {type: integer}
+        recent: {type: array, items: {$ref: "#/components/schemas/Transfer"}, description: "Ended, newest first"}
+        bytesSent: {$ref: "#/components/schemas/Bytes"}
+        throughput: {type: array, items: {$ref: "#/components/schemas/Bytes"}, description: "For each of the last seconds, oldest first"}
+    Transfer:
+      type: object
+      required: [client, name, state, size, bytesSent, bytesPerSecond, started, idleSeconds]
+      properties:
+        client: {type: string}
+        name: {type: string, description: "A file's path, an ISO's name or a blob's repository"}
+        digest: {$ref: "#/components/schemas/Digest"}
+        state: {type: string, enum: [running, stalled, done, cut]}
+        size: {$ref: "#/components/schemas/Bytes"}
+        bytesSent: {$ref: "#/components/schemas/Bytes"}
+        bytesPerSecond: {$ref: "#/components/schemas/Bytes"}
+        started: {type: string, format: date-time}
+        idleSeconds: {type: integer}
+    Directory:
+      type: object
+      required: [entries]
+      properties:
+        entries:
+          type: array
+          items:
+            type: object
+            required: [name, segment, type, size, modified]
+            properties:
+              name: {type: string}
+              segment: {type: string, description: "The name, escaped for a URL's path or query"}
+              type: {type: string, enum: [file, directory, other], description: After any symbolic link}
+              size: {$ref: "#/components/schemas/Bytes"}
+              modified: {type: string, format: date-time}
+              target: {type: string, description: Of a symbolic link}
     Eligibility:
       type: object
       required: [from, to, minUpgradableVersion, eligible, rule, reason, kind, architecture]

@@ -85,7 +85,7 @@ func (s *Server) addRoutes(router *mux.Router, site *site) {
 	get(routeAPI, "/api/v1/status", s.serveStatus)
 	get(routeAPI, "/api/v1/misses", s.serveMisses)
 	get(routeAPI, "/api/v1/activity", s.serveActivity)
-	get(routeAPI, "/api/v1/files{path:(?s:/.*)?}", verified(s.serveDirectory))
+	get(routeAPI, "/api/v1/files", verified(s.serveDirectory))
 	get(routeAPI, "/api/v1/release", verified(serveRelease))
 	get(routeAPI, "/api/v1/images", verified(serveImages))
 	get(routeAPI, "/api/v1/eligibility", verified(serveEligibility))

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.config.CertFile, "tls-cert", "", "serve TLS with the PEM certificate in `FILE`")
 	flags.StringVar(&f.config.KeyFile, "tls-key", "", "the certificate's key `FILE`")
 	flags.StringVar(&f.config.HtpasswdFile, "htpasswd", "", "ask for the users in `FILE` on all but the health routes")
+	flags.DurationVar(&f.config.StallAfter, "stall-after", server.DefaultStallAfter, "show a transfer as stalled once it has not moved for this `DURATION`")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.RunE = f.serve
 	return cmd
@@ -94,6 +96,9 @@ func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
 	config := f.config
 	config.CacheDir, config.Version, config.Logger = *f.cacheDir, programVersion(), newLogger(cmd)
 	config.LazyIndex, config.OriginalLayers = *f.index == "lazy", *f.layers == "original"
+	if config.StallAfter < time.Second {
+		return config, wrongUsage(errors.New("--stall-after must be 1s or more"))
+	}
 	if f.externalURL != "" {
 		external, err := url.Parse(f.externalURL)
 		if err != nil || !isotool.IsURL(f.externalURL) || external.Host == "" {

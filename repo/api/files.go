@@ -2,7 +2,7 @@ package api
 
 import "time"
 
-// Directory is the answer of /api/v1/files/PATH.
+// Directory is the answer of /api/v1/files.
 type Directory struct {
 	// Entries is sorted by name.
 	Entries []DirectoryEntry `json:"entries"`
@@ -22,7 +22,7 @@ const (
 // DirectoryEntry is one name in a directory.
 type DirectoryEntry struct {
 	Name string `json:"name"`
-	// Segment is the name escaped for a URL's path. Unlike Name, it keeps bytes that are not UTF-8.
+	// Segment is the name escaped for a URL's path or query. Unlike Name, it keeps bytes that are not UTF-8.
 	Segment string    `json:"segment"`
 	Type    EntryType `json:"type"`
 	// Size is 0 for all but files.

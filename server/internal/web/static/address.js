@@ -32,8 +32,11 @@ export const quoted = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text
 /** repoURL gives a route of the shown release, ready for a shell. @param {Status} status */
 export const repoURL = (status, route = "") => quoted(serverRoot(status) + prefixOf(status) + route);
 
+/** @param {Status} status */
+export const loginFlags = (status) => (status.needsPassword ? " --username USER --password-file FILE" : "");
+
 /** repoFlags are those by which a node verb finds this server. @param {Status} status */
-export const repoFlags = (status) => `--repo ${repoURL(status)}${status.needsPassword ? " --username USER --password-file FILE" : ""}`;
+export const repoFlags = (status) => `--repo ${repoURL(status)}${loginFlags(status)}`;
 
 /** @param {Status} status @param {Image} image */
 export function pullCommand(status, image) {

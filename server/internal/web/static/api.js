@@ -38,7 +38,7 @@ export const api = {
   /** @type {(signal: AbortSignal) => Promise<{images: Miss[]}>} */
   misses: (signal) => get("misses", signal),
   /** @type {(escapedPath: string, signal: AbortSignal) => Promise<{entries: Entry[]}>} */
-  files: (escapedPath, signal) => get(`files/${escapedPath}`, signal),
+  files: (escapedPath, signal) => get(`files?path=${escapedPath}`, signal),
 };
 
 /** @type {Map<symbol, string>} */

@@ -4,7 +4,7 @@
 /** @typedef {Leaf | Leaf[]} Child */
 
 /** @param {Child[]} children */
-const present = (children) => children.flat().filter((child) => !!child);
+const present = (children) => /** @type {(Node | string)[]} */ (children.flat().filter(Boolean));
 
 /**
  * h builds an element. An attribute that is false or undefined is left out.

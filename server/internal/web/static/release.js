@@ -1,4 +1,4 @@
-import { quoted, repoFlags, repoURL, serverRoot, shownRelease, useAddress } from "./address.js";
+import { loginFlags, quoted, repoFlags, repoURL, serverRoot, shownRelease, useAddress } from "./address.js";
 import { api, repeat } from "./api.js";
 import { fill, h } from "./dom.js";
 import { baseName, bytes, count, percent, sum } from "./format.js";
@@ -150,7 +150,8 @@ function commands(status, release) {
     upgradable && command("Offer this release in Harvester's dashboard", `kubectl create -f ${repoURL(status, "/version.yaml")}`),
     upgradable && command("Or upgrade with the upgrade manager", `upgrade-manager start ${repoURL(status, "/version.yaml")}`),
     full && command("On a node: load the images that it lacks", `isotool preload ${repoFlags(status)}`),
-    full && command("Make this server the cluster's registry mirror", `isotool mirror-config ${quoted(serverRoot(status))}`),
+    full && command("Write a Setting that adds this server as a registry mirror",
+      `kubectl get settings.harvesterhci.io containerd-registry -o yaml | isotool mirror-config ${quoted(serverRoot(status))}${loginFlags(status)} --merge - >registry.yaml`),
     iso && command("Download the ISO", `${curl} -fO ${repoURL(status, `/iso/${iso}`)}`),
   ];
 }
