@@ -61,11 +61,12 @@ func (n *Node) contentRoot(ctx context.Context) (string, error) {
 
 // findDirectory looks for one of containerd's directories under the host root, then as it is.
 func (n *Node) findDirectory(dir string) (string, bool) {
-	if dir == "" {
+	under, err := n.hostPath(dir)
+	if dir == "" || err != nil {
 		return "", false
 	}
-	under, _ := n.hostPath(dir)
-	for _, candidate := range []string{under, dir} {
+	// containerd 2 makes the content directory only at the first write, so its parent counts too.
+	for _, candidate := range []string{under, filepath.Dir(under), dir, filepath.Dir(dir)} {
 		if _, err := os.Stat(candidate); err == nil {
 			return candidate, true
 		}

@@ -1,0 +1,203 @@
+//go:build integration
+
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/platforms"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
+)
+
+func (n testNode) createContainer(id, image string) {
+	n.t.Helper()
+	_, err := n.Client.ContainerService().Create(n.t.Context(), containers.Container{
+		ID: id, Image: image, Runtime: containers.RuntimeInfo{Name: "io.containerd.runc.v2"}, Spec: &anypb.Any{TypeUrl: "spec"},
+	})
+	require.NoError(n.t, err)
+}
+
+// requireWhole asks containerd's own library, and not isotool, whether the images are complete.
+func (n testNode) requireWhole(names ...string) {
+	n.t.Helper()
+	records := n.Images(n.t)
+	for _, name := range names {
+		require.Contains(n.t, records, name)
+		available, _, _, missing, err := images.Check(n.t.Context(), n.Client.ContentStore(), records[name].Target, platforms.All)
+		require.NoError(n.t, err)
+		require.True(n.t, available && len(missing) == 0, "%s lacks %v", name, missing)
+	}
+}
+
+func (n testNode) contentSize() (total int64) {
+	for _, size := range n.blobs() {
+		total += size
+	}
+	return total
+}
+
+func TestCleanupKeepsWhatIsNeeded(t *testing.T) {
+	old, release := repotest.Sample()
+	sameContent, obsolete := release.Archives[0].Images[1], old.Archives[0].Images[2]
+	sameContent.Name = "docker.io/rancher/fleet:same"
+	old.Archives = append(old.Archives, repotest.Archive{Images: []repotest.Image{sameContent}})
+	release.Earlier[old.Version] = old.Names()
+	foreign := repotest.Image{Name: "corp.example/team/kubectl:v1.33.1", Layers: obsolete.Layers[:1]}
+	kept := map[string]string{
+		foreign.Name:                                    "not on the cleanup list",
+		"docker.io/rancher/fleet:v0.14.1":               "used by container web",
+		"docker.io/rancher/rke2-runtime:v1.34.3-rke2r3": "pinned by someone else",
+		"docker.io/rancher/harvester:v1.7.1":            "named by --keep",
+		"docker.io/longhornio/longhorn-engine:v1.10.1":  "on the retain list",
+		"docker.io/rancher/shell:v0.5.0":                "in v1.8.0",
+	}
+	onEachContainerd(t, release, func(t *testing.T, n testNode) {
+		n.install(append(old.Archives, repotest.Archive{Images: []repotest.Image{foreign}})...)
+		byDigest := "docker.io/rancher/kubectl@" + n.Images(t)[obsolete.Name].Target.Digest.String()
+		n.ctr("images", "tag", obsolete.Name, byDigest)
+		n.ctr("images", "label", "docker.io/rancher/rke2-runtime:v1.34.3-rke2r3", criPin+"=pinned")
+		n.createContainer("web", "docker.io/rancher/fleet:v0.14.1")
+		n.preload("--pin")
+		n.Collect(t)
+		before, size := n.Images(t), n.contentSize()
+
+		keepFile := harness.WriteFile(t, filepath.Join(t.TempDir(), "keep.txt"), "# VMs\r\nrancher/harvester:v1.7.1\r\n")
+		plan := n.cleanup("--from", old.Version, "--keep-file", keepFile)
+		assert.Equal(t, before, n.Images(t), "nothing changes without --yes")
+		var going []string
+		for _, decision := range plan.Images {
+			if decision.Remove {
+				going = append(going, decision.Name)
+			} else if reason, ok := kept[decision.Name]; ok {
+				assert.Equal(t, reason, decision.Reason)
+			}
+		}
+		assert.ElementsMatch(t, []string{sameContent.Name, obsolete.Name, obsolete.ID().String(), byDigest}, going)
+
+		oldList := harness.WriteFile(t, filepath.Join(t.TempDir(), "old.txt"), strings.Join(old.Names(), "\n"))
+		for _, from := range [][]string{{"--from", oldList}, {"--from", old.Dir(t)}, {"--all-previous"}} {
+			assert.Equal(t, plan, n.cleanup(append(from, "--keep", "rancher/harvester")...))
+		}
+		result := n.cleanup("--from", old.Version, "--keep-file", keepFile, "--yes")
+		assert.Positive(t, result.BytesFreed)
+		assert.Equal(t, size-n.contentSize(), result.BytesFreed, "the space is back by the time it returns")
+		assert.Len(t, n.Images(t), len(before)-len(going))
+		assert.NotContains(t, n.ctr("images", "ls"), "upgrade-repo", "our pins end with the cleanup")
+		n.requireClean()
+		n.requireWhole(append(slices.Collect(maps.Keys(kept)), sameContent.ID().String())...)
+	})
+}
+
+func TestCleanupFromASavedPlan(t *testing.T) {
+	old, release := repotest.Sample()
+	onEachContainerd(t, release, func(t *testing.T, n testNode) {
+		oldNode := testNode{n.Containerd, t, harness.Serve(t, old.Dir(t)).URL}
+		oldNode.preload("--unpack")
+		n.preload()
+		saved := harness.Run(t, "curl", "-fsS", n.repo+"/api/v1/cleanup?from="+old.Version)
+		planFile, before := filepath.Join(t.TempDir(), "plan.json"), n.Images(t)
+		const needed = `"docker.io/rancher/shell:v0.5.0",`
+		edited := strings.Replace(saved, `"remove":[`, `"remove":[`+needed+`"rancher/harvester-upgrade:v1.7.1",`, 1)
+		moved := strings.Replace(strings.Replace(saved, needed, "", 1), `"remove":[`, `"remove":[`+needed, 1)
+
+		for _, broken := range []string{saved[:len(saved)/2], moved} {
+			_, message := nodeRun[api.CleanupResult](n.withoutRepo(), 1, "cleanup", "--plan", harness.WriteFile(t, planFile, broken), "--yes")
+			assert.Contains(t, message, planFile)
+			assert.Equal(t, before, n.Images(t))
+		}
+		size := n.contentSize()
+		result := n.withoutRepo().cleanup("--plan", harness.WriteFile(t, planFile, edited), "--yes")
+		assert.Greater(t, result.BytesFreed, size-n.contentSize()+100<<10, "snapshots count too")
+		assert.NotContains(t, n.Images(t), "docker.io/rancher/kubectl:v1.33.1")
+		n.requireClean()
+		n.requireWhole("docker.io/rancher/harvester-upgrade:v1.7.1")
+
+		_, message := nodeRun[api.CleanupResult](n, 1, "cleanup", "--from", "v1.7.0", "--yes")
+		assert.Contains(t, message, "ISO or a list file")
+	})
+}
+
+func TestCleanupSurvivesKills(t *testing.T) {
+	old, release := repotest.Sample()
+	onEachContainerd(t, release, func(t *testing.T, n testNode) {
+		n.install(old.Archives...)
+		n.preload()
+		args := []string{"--from", old.Version, "--yes"}
+		points := killPoints(t, func() { n.cleanup(args...) })
+		want := slices.Sorted(maps.Keys(n.Images(t)))
+		for _, point := range points {
+			n.install(old.Archives...)
+			agent := harness.Start(t, n.command("cleanup", args...))
+			time.Sleep(point)
+			agent.Kill()
+			n.cleanup(args...)
+			assert.Equal(t, want, slices.Sorted(maps.Keys(n.Images(t))))
+			n.requireClean()
+		}
+	})
+}
+
+// Few layers for many images, so that they share layers and whole IDs in every way.
+func TestCleanupNeverRemovesAKeptImagesContent(t *testing.T) {
+	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
+		for seed := range uint64(4) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			draw := func(tag string, count int) (archive repotest.Archive) {
+				archive.Name, archive.Form = "images", []repotest.Form{repotest.FormOCI, repotest.FormCrane}[random.IntN(2)]
+				for i := range count {
+					archive.Images = append(archive.Images, repotest.Image{
+						Name:   fmt.Sprintf("docker.io/app/%d:%s", i, tag),
+						Layers: []repotest.Layer{repotest.NewLayer(random.Uint64N(2), 2000), repotest.NewLayer(2+random.Uint64N(6), 2000)},
+					})
+				}
+				return archive
+			}
+			old, foreign, current := draw("old", 10), draw("foreign", 2), draw("new", 4)
+			release := repotest.Release{Version: "v1.8.0", Archives: []repotest.Archive{current}, Earlier: map[string][]string{"v1.7.1": old.Names()}}
+			n := testNode{c, t, harness.Serve(t, release.Dir(t)).URL}
+			n.install(old, foreign)
+			n.preload()
+			used, pinned, asked := old.Images[0], old.Images[1], old.Images[2]
+			n.createContainer(fmt.Sprint("user", seed), used.Name)
+			n.ctr("images", "label", pinned.Name, criPin+"=pinned")
+			n.Collect(t)
+
+			size := n.contentSize()
+			result := n.cleanup("--from", "v1.7.1", "--keep", asked.Name, "--yes")
+			n.requireClean()
+			assert.Equal(t, size-n.contentSize(), result.BytesFreed, "seed %d", seed)
+			for _, image := range slices.Concat(current.Images, foreign.Images, old.Images[:3]) {
+				n.requireWhole(image.Name, image.ID().String())
+			}
+			for _, image := range old.Images[3:] {
+				if image.ID() != used.ID() {
+					assert.NotContains(t, n.Images(t), image.Name, "seed %d", seed)
+				}
+			}
+			n.removeEverything()
+		}
+	})
+}
+
+func TestNodeVerbsExplainAMissingSocket(t *testing.T) {
+	report := filepath.Join(t.TempDir(), "report")
+	n := testNode{&harness.Containerd{Socket: filepath.Join(t.TempDir(), "absent.sock")}, t, "http://" + harness.FreeAddress(t)}
+	_, message := nodeRun[api.AuditResult](n, 1, "audit", "--report", report)
+	assert.Contains(t, message, "no containerd socket here")
+	assert.Contains(t, message, readReport(t, report).Message)
+}
