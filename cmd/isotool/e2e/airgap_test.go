@@ -1,0 +1,207 @@
+//go:build integration
+
+package e2e
+
+import (
+	"bytes"
+	"crypto/sha512"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
+)
+
+// bulkyRelease has an archive in each form, and a layer that takes a while to copy.
+func bulkyRelease() repotest.Release {
+	_, release := repotest.Sample()
+	for i, form := range []repotest.Form{repotest.FormOCI, repotest.FormLegacy, repotest.FormContainerd, repotest.FormCrane} {
+		release.Archives[i].Form = form
+	}
+	image := &release.Archives[0].Images[0]
+	image.Layers = append(image.Layers, repotest.Tar(repotest.File{Path: "bulk", Data: repotest.Noise(7, 24<<20)}))
+	return release
+}
+
+// gatedISO serves an ISO, and holds each transfer back once it reaches the offset in gate.
+type gatedISO struct {
+	url        string
+	image      []byte
+	gate, sent atomic.Int64
+	// waiting counts the transfers that are held back.
+	waiting atomic.Int64
+}
+
+func serveGated(t *testing.T, iso string) *gatedISO {
+	g := &gatedISO{}
+	var err error
+	g.image, err = os.ReadFile(iso)
+	require.NoError(t, err)
+	g.gate.Store(int64(len(g.image)))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "a.iso", time.Unix(1, 0), io.NewSectionReader(gatedReader{g, w, r}, 0, int64(len(g.image))))
+	}))
+	t.Cleanup(server.Close)
+	g.url = server.URL + "/a.iso"
+	return g
+}
+
+type gatedReader struct {
+	*gatedISO
+	w http.ResponseWriter
+	r *http.Request
+}
+
+func (g gatedReader) ReadAt(p []byte, off int64) (int, error) {
+	gate := g.gate.Load()
+	if off <= gate && gate < off+int64(len(p)) {
+		_ = http.NewResponseController(g.w).Flush()
+		g.waiting.Add(1)
+		<-g.r.Context().Done()
+		g.waiting.Add(-1)
+		return 0, io.ErrClosedPipe
+	}
+	g.sent.Add(int64(len(p)))
+	return bytes.NewReader(g.image).ReadAt(p, off)
+}
+
+func sizeMatching(pattern string) (size int64) {
+	names, _ := filepath.Glob(pattern)
+	for _, name := range names {
+		if info, err := os.Stat(name); err == nil {
+			size += info.Size()
+		}
+	}
+	return size
+}
+
+func requireOnlyFile(t *testing.T, name string, want []byte) {
+	t.Helper()
+	got, err := os.ReadFile(name)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(want, got))
+	entries, err := os.ReadDir(filepath.Dir(name))
+	require.NoError(t, err)
+	require.Len(t, entries, 1)
+}
+
+func TestFetchKilledAt40And80Percent(t *testing.T) {
+	origin, file := serveGated(t, bulkyRelease().ISO(t)), filepath.Join(t.TempDir(), "a.iso")
+	size := int64(len(origin.image))
+	args := []string{"fetch", origin.url, file, "--sha512", fmt.Sprintf("%x", sha512.Sum512(origin.image))}
+	for _, cut := range []int64{size * 4 / 10, size * 8 / 10} {
+		origin.gate.Store(cut)
+		fetch := harness.Start(t, exec.Command(harness.Isotool, args...))
+		fetch.Await(t, "it reached the cut", func() bool { return sizeMatching(file+".partial") > cut-100<<10 })
+		fetch.Kill()
+		require.NoFileExists(t, file)
+	}
+	origin.gate.Store(size)
+	harness.Run(t, harness.Isotool, args...)
+	requireOnlyFile(t, file, origin.image)
+	ratio := float64(origin.sent.Load()) / float64(size)
+	t.Logf("transferred %.4f times the ISO", ratio)
+	assert.Less(t, ratio, 1.05)
+}
+
+// killAtRandom kills the command at moments spread over a whole run's length. After each,
+// file must be absent or right, and so must it be after a last run that is left alone.
+func killAtRandom(t *testing.T, file string, want []byte, wholeRun time.Duration, args ...string) {
+	for range 8 {
+		process := harness.Start(t, exec.Command(harness.Isotool, args...))
+		delay := rand.N(wholeRun)
+		time.Sleep(delay) // any moment must do, so this synchronises nothing
+		process.Kill()
+		if got, err := os.ReadFile(file); err == nil {
+			require.True(t, bytes.Equal(want, got), "killed after %s", delay)
+			require.NoError(t, os.Remove(file))
+		}
+	}
+	harness.Run(t, harness.Isotool, args...)
+	requireOnlyFile(t, file, want)
+}
+
+func TestFetchAndExportSurviveKillAtAnyMoment(t *testing.T) {
+	iso := bulkyRelease().ISO(t)
+	origin := serveGated(t, iso)
+	for name, args := range map[string][]string{"fetch": {"fetch", origin.url}, "export": {"export", iso, "--cache-dir", t.TempDir()}} {
+		t.Run(name, func(t *testing.T) {
+			file, start := filepath.Join(t.TempDir(), "out"), time.Now()
+			harness.Run(t, harness.Isotool, append(args, file)...)
+			wholeRun := time.Since(start)
+			want, err := os.ReadFile(file)
+			require.NoError(t, err)
+			require.NoError(t, os.Remove(file))
+			killAtRandom(t, file, want, wholeRun, append(args, file)...)
+		})
+	}
+}
+
+func TestExportKilledHalfWayLeavesNoArchive(t *testing.T) {
+	origin, file := serveGated(t, bulkyRelease().ISO(t)), filepath.Join(t.TempDir(), "out.tar")
+	args := []string{"export", origin.url, file, "--cache-dir", t.TempDir()}
+	harness.Run(t, harness.Isotool, args...)
+	want, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(file))
+
+	origin.gate.Store(int64(len(origin.image) / 2))
+	export := harness.Start(t, exec.Command(harness.Isotool, args...))
+	export.Await(t, "it was half way", func() bool { return origin.waiting.Load() > 0 && sizeMatching(file+".partial-*") > 0 })
+	export.Kill()
+	require.NoFileExists(t, file)
+
+	origin.gate.Store(int64(len(origin.image)))
+	harness.Run(t, harness.Isotool, args...)
+	requireOnlyFile(t, file, want)
+}
+
+func TestFullDiskIsRefusedBeforeAnythingIsWritten(t *testing.T) {
+	iso, small := bulkyRelease().ISO(t), t.TempDir()
+	harness.Run(t, "mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", small)
+	t.Cleanup(func() { harness.Run(t, "umount", small) })
+	for _, args := range [][]string{
+		{"fetch", serveGated(t, iso).url, small},
+		{"extract", iso, small},
+		{"export", iso, filepath.Join(small, "out.tar.zst"), "--cache-dir", t.TempDir()},
+	} {
+		process := harness.Start(t, exec.Command(harness.Isotool, args...))
+		assert.Equal(t, 1, process.Wait(t))
+		assert.Regexp(t, `not enough free space: has 4.0 MiB, needs 2\d MiB`, process.Output())
+		entries, err := os.ReadDir(small)
+		require.NoError(t, err)
+		assert.Empty(t, entries)
+	}
+}
+
+func TestSkopeoReadsAnExportBothWays(t *testing.T) {
+	release := bulkyRelease()
+	dir, cache := release.Dir(t), t.TempDir()
+	for _, name := range []string{"out.tar", "out.tar.zst"} {
+		archive := filepath.Join(t.TempDir(), name)
+		harness.Run(t, harness.Isotool, "export", dir, archive, "--cache-dir", cache)
+		for _, saved := range release.Archives {
+			image := saved.Images[0]
+			for _, transport := range []string{"docker-archive", "oci-archive"} {
+				out := t.TempDir()
+				harness.Run(t, "skopeo", "--insecure-policy", "copy", "-q", transport+":"+archive+":"+image.Name, "dir:"+out)
+				config, err := os.ReadFile(filepath.Join(out, image.ID().Encoded()))
+				require.NoError(t, err, "%s %s", transport, image.Name)
+				assert.Equal(t, image.ID(), digest.FromBytes(config))
+			}
+		}
+	}
+}
