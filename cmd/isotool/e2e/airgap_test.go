@@ -25,8 +25,8 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-// bulkyRelease has an archive in each form, and a layer that takes a while to copy.
-func bulkyRelease() repotest.Release {
+// incompressibleRelease has an archive in each form, and a layer that takes a while to copy.
+func incompressibleRelease() repotest.Release {
 	_, release := repotest.Sample()
 	for i, form := range []repotest.Form{repotest.FormOCI, repotest.FormLegacy, repotest.FormContainerd, repotest.FormCrane} {
 		release.Archives[i].Form = form
@@ -99,7 +99,7 @@ func requireOnlyFile(t *testing.T, name string, want []byte) {
 }
 
 func TestFetchKilledAt40And80Percent(t *testing.T) {
-	origin, file := serveGated(t, bulkyRelease().ISO(t)), filepath.Join(t.TempDir(), "a.iso")
+	origin, file := serveGated(t, incompressibleRelease().ISO(t)), filepath.Join(t.TempDir(), "a.iso")
 	size := int64(len(origin.image))
 	args := []string{"fetch", origin.url, file, "--sha512", fmt.Sprintf("%x", sha512.Sum512(origin.image))}
 	for _, cut := range []int64{size * 4 / 10, size * 8 / 10} {
@@ -135,7 +135,7 @@ func killAtRandom(t *testing.T, file string, want []byte, wholeRun time.Duration
 }
 
 func TestFetchAndExportSurviveKillAtAnyMoment(t *testing.T) {
-	iso := bulkyRelease().ISO(t)
+	iso := incompressibleRelease().ISO(t)
 	origin := serveGated(t, iso)
 	for name, args := range map[string][]string{"fetch": {"fetch", origin.url}, "export": {"export", iso, "--cache-dir", t.TempDir()}} {
 		t.Run(name, func(t *testing.T) {
@@ -151,7 +151,7 @@ func TestFetchAndExportSurviveKillAtAnyMoment(t *testing.T) {
 }
 
 func TestExportKilledHalfWayLeavesNoArchive(t *testing.T) {
-	origin, file := serveGated(t, bulkyRelease().ISO(t)), filepath.Join(t.TempDir(), "out.tar")
+	origin, file := serveGated(t, incompressibleRelease().ISO(t)), filepath.Join(t.TempDir(), "out.tar")
 	args := []string{"export", origin.url, file, "--cache-dir", t.TempDir()}
 	harness.Run(t, harness.Isotool, args...)
 	want, err := os.ReadFile(file)
@@ -170,7 +170,7 @@ func TestExportKilledHalfWayLeavesNoArchive(t *testing.T) {
 }
 
 func TestFullDiskIsRefusedBeforeAnythingIsWritten(t *testing.T) {
-	iso, small := bulkyRelease().ISO(t), t.TempDir()
+	iso, small := incompressibleRelease().ISO(t), t.TempDir()
 	harness.Run(t, "mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", small)
 	t.Cleanup(func() { harness.Run(t, "umount", small) })
 	for _, args := range [][]string{
@@ -188,7 +188,7 @@ func TestFullDiskIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 }
 
 func TestSkopeoReadsAnExportBothWays(t *testing.T) {
-	release := bulkyRelease()
+	release := incompressibleRelease()
 	dir, cache := release.Dir(t), t.TempDir()
 	for _, name := range []string{"out.tar", "out.tar.zst"} {
 		archive := filepath.Join(t.TempDir(), name)
