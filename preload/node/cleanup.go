@@ -11,6 +11,7 @@ import (
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -50,32 +51,20 @@ func (n *Node) Cleanup(ctx context.Context, list api.Cleanup, options CleanupOpt
 		return result, nil
 	}
 	result.Applied = true
-	removed, failures := n.removeAll(ctx, held, sweep.Removals)
+	removed, err := n.removeAll(ctx, held, sweep)
 	result.BytesFreed = garbage.size(removed)
-	var first error
-	for i, decision := range result.Images {
-		if err := failures[decision.Name]; err != nil {
-			result.Images[i].Error = err.Error()
-			if first == nil {
-				first = fmt.Errorf("%d of the old names %w, such as %s: %w; run it again", len(failures), ErrRemovalFailed, decision.Name, err)
-			}
-		}
-	}
-	return result, cmp.Or(ctx.Err(), first, n.collect(ctx))
+	return result, cmp.Or(ctx.Err(), err, n.collect(ctx))
 }
 
-func (n *Node) removeAll(ctx context.Context, held *survey, removals [][]string) (removed []string, failures map[string]error) {
-	failures = map[string]error{}
-	for _, names := range removals {
+// removeAll returns the names that are gone, and notes failures in the sweep's decisions.
+func (n *Node) removeAll(ctx context.Context, held *survey, sweep preload.Sweep) (removed []string, first error) {
+	failures := map[string]error{}
+	for _, names := range sweep.Removals {
 		var failure error
 		for _, name := range names {
 			// After a failure the image's tag stays, so that the next run finds the rest.
 			if failure == nil {
-				// containerd 2 leaves a name alone that has come to mean another image.
-				target := held.records[name].Target
-				if failure = n.images.Delete(ctx, name, images.DeleteTarget(&target)); errdefs.IsNotFound(failure) {
-					failure = nil
-				}
+				failure = n.remove(ctx, name, held.records[name].Target)
 			}
 			if failure != nil {
 				failures[name] = failure
@@ -84,5 +73,19 @@ func (n *Node) removeAll(ctx context.Context, held *survey, removals [][]string)
 			}
 		}
 	}
-	return removed, failures
+	for i, decision := range sweep.Decisions {
+		if err := failures[decision.Name]; err != nil {
+			sweep.Decisions[i].Error = err.Error()
+			first = cmp.Or(first, fmt.Errorf("%d of the old names %w, such as %s: %w; run it again", len(failures), ErrRemovalFailed, decision.Name, err))
+		}
+	}
+	return removed, first
+}
+
+// remove names the target, so that containerd 2 spares a name that has come to mean another image.
+func (n *Node) remove(ctx context.Context, name string, target ocispec.Descriptor) error {
+	if err := n.images.Delete(ctx, name, images.DeleteTarget(&target)); !errdefs.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
