@@ -30,6 +30,8 @@ type MismatchError struct {
 	// Actual is the sum of the whole file, which has Length bytes.
 	Actual string
 	Length int64
+	// Unpadded holds the sums at the shorter lengths that were tried, by length.
+	Unpadded map[int64]string
 }
 
 func (e *MismatchError) Error() string {
@@ -78,7 +80,11 @@ func hashPrefixes(ctx context.Context, r io.Reader, lengths []int64, want string
 	want = strings.ToLower(want)
 	hash, buffer := sha512.New(), make([]byte, hashBuffer)
 	var sum Sum
+	unpadded := map[int64]string{}
 	for _, length := range lengths {
+		if sum.Hex != "" {
+			unpadded[sum.Length] = sum.Hex
+		}
 		for sum.Length < length {
 			if err := ctx.Err(); err != nil {
 				return Sum{}, err
@@ -102,5 +108,5 @@ func hashPrefixes(ctx context.Context, r io.Reader, lengths []int64, want string
 	if want == "" {
 		return sum, nil
 	}
-	return sum, &MismatchError{Expected: want, Actual: sum.Hex, Length: sum.Length}
+	return sum, &MismatchError{Expected: want, Actual: sum.Hex, Length: sum.Length, Unpadded: unpadded}
 }

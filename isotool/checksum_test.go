@@ -32,5 +32,6 @@ func TestSHA512AcceptsEachLengthThatTheFileMayHaveHad(t *testing.T) {
 	_, err = source.SHA512(t.Context(), wrong, nil)
 	mismatch, ok := errors.AsType[*MismatchError](err)
 	require.True(t, ok, err)
-	assert.Equal(t, MismatchError{source.Name(), wrong, sumOf(padded), int64(len(padded))}, *mismatch)
+	unpadded := map[int64]string{source.VolumeSize(): sumOf(image[:source.VolumeSize()]), int64(len(image)): sumOf(image)}
+	assert.Equal(t, MismatchError{source.Name(), wrong, sumOf(padded), int64(len(padded)), unpadded}, *mismatch)
 }

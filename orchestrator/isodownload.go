@@ -95,7 +95,9 @@ func (p *pass) hashISO(ctx context.Context, sum string) error {
 	report, _ := decodeReport[api.ChecksumReport](p.finalPod(ctx, t))
 	switch {
 	case sum != "" && report.Actual != "" && !report.Matched:
-		return upgradeplan.ChecksumMismatch.Errorf("the ISO's SHA-512 is %s, but %s was expected; check the URL and the checksum", report.Actual, sum)
+		// CDI pads the volume's file, and the sum of that would match nothing that the user has.
+		actual := cmp.Or(report.Unpadded[p.ledger.ISOSize], report.Actual)
+		return upgradeplan.ChecksumMismatch.Errorf("the ISO's SHA-512 is %s, but %s was expected; check the URL and the checksum", actual, sum)
 	case t.broken():
 		return upgradeplan.ISOUnreadable.Errorf("%s", p.diagnose(ctx, t).message)
 	case p.ledger.Stream && report.Validator == "":

@@ -9,6 +9,9 @@ type ChecksumReport struct {
 	// Matched is true only when a sum was given and the ISO has it.
 	Matched bool  `json:"matched"`
 	Size    int64 `json:"size"`
+	// Unpadded holds, after a mismatch, the sums at the shorter lengths that the ISO may have had
+	// before it was padded, by length.
+	Unpadded map[int64]string `json:"unpadded,omitempty"`
 	// Validator is the ETag or Last-Modified date of the bytes hashed, for `serve --if-match`.
 	// Only a URL has one.
 	Validator string `json:"validator"`

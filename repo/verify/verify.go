@@ -64,14 +64,17 @@ func Source(ctx context.Context, source *isotool.Source, opts Options) (api.Veri
 			c.audits[name] = audit{findings, err}
 		},
 	})
-	_, mismatch := errors.AsType[*isotool.MismatchError](err)
-	if err != nil && !mismatch {
+	mismatch, mismatched := errors.AsType[*isotool.MismatchError](err)
+	if err != nil && !mismatched {
 		return api.VerifyReport{}, err
 	}
 	if err := ctx.Err(); err != nil {
 		return api.VerifyReport{}, err
 	}
 	c.judgeChecksum(strings.ToLower(opts.SHA512), sum)
+	if mismatched {
+		c.report.Checksum.Unpadded = mismatch.Unpadded
+	}
 	c.judgeArchives()
 	return c.finish(), nil
 }
