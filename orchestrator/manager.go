@@ -21,6 +21,7 @@ import (
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -67,6 +68,9 @@ type Config struct {
 	// Namespace holds the lease and the webhooks' Service and Secret.
 	Namespace   string
 	LeaderElect bool
+	// PodName, if set, is the name under which the lease is held. A pod runs one container at a
+	// time, so after a reboot the new one can take over at once, without waiting the lease out.
+	PodName string
 	// MetricsAddress and HealthAddress are not served when empty.
 	MetricsAddress string
 	HealthAddress  string
@@ -90,7 +94,11 @@ func Run(ctx context.Context, cluster *rest.Config, config Config) error {
 	if config.Dial == nil {
 		config.Dial = new(net.Dialer).DialContext
 	}
-	mgr, err := manager.New(cluster, managerOptions(config))
+	options, err := managerOptions(cluster, config)
+	if err != nil {
+		return err
+	}
+	mgr, err := manager.New(cluster, options)
 	if err != nil {
 		return explainMissingKind(err)
 	}
@@ -128,7 +136,7 @@ func newScheme() *runtime.Scheme {
 	return scheme
 }
 
-func managerOptions(config Config) manager.Options {
+func managerOptions(cluster *rest.Config, config Config) (manager.Options, error) {
 	options := manager.Options{
 		Scheme: newScheme(), Logger: config.Logger, Cache: cacheOptions(),
 		Metrics:                metricsserver.Options{BindAddress: config.MetricsAddress},
@@ -139,7 +147,13 @@ func managerOptions(config Config) manager.Options {
 	if config.MetricsAddress == "" {
 		options.Metrics.BindAddress = "0"
 	}
-	return options
+	if config.PodName == "" {
+		return options, nil
+	}
+	var err error
+	options.LeaderElectionResourceLockInterface, err = resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock,
+		config.Namespace, options.LeaderElectionID, resourcelock.ResourceLockConfig{Identity: config.PodName}, cluster, leaseRenewDeadline)
+	return options, err
 }
 
 func serveWebhooks(mgr manager.Manager, live client.Client, config Config) error {

@@ -61,7 +61,7 @@ this process reaches the plan's repo.`,
 		if os.Getenv("ENABLE_WEBHOOKS") != "false" {
 			config.Webhooks = &webhooks
 		}
-		config.Dial = cluster.dial
+		config.Dial, config.PodName = cluster.dial, os.Getenv("POD_NAME")
 		config.Logger = logr.FromSlogHandler(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		log.SetLogger(config.Logger)
 		klog.SetLogger(config.Logger)

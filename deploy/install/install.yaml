@@ -451,6 +451,8 @@ spec:
             - --job-backoff-limit=6
             - --pod-start-deadline=10m
           env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
