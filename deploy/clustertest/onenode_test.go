@@ -40,6 +40,8 @@ func (s *site) fromAnUploadedImage(t *testing.T) {
 	s.create(t, planManifest("single", "", "image: uploaded"))
 	assert.Equal(t, allPhases, s.awaitPlan(t, "single", inPhase("Succeeded")).phases())
 	s.requireUpgraded(t, before, next)
+	assert.Equal(t, "0", s.kubectl(t, "-n", namespace, "get", "lease", "upgrade-manager", "-o", "jsonpath={.spec.leaseTransitions}"),
+		"after the reboot the manager must resume its own lease, not wait it out")
 	s.requireImagesRun(t, corev1.PullNever)
 }
 
@@ -124,22 +126,11 @@ func (s *site) removeAndInstallWithoutHelm(t *testing.T) {
 	s.run(t, "make", "-C", projectRoot, "undeploy", "uninstall")
 	require.Empty(t, ours())
 
-	// Only a working webhook refuses this plan; with none, the API server says that it cannot call it.
-	requireWebhookAnswers := func() {
-		eventually(t, func() error {
-			_, err := rig.Output(s.kubectlWith(t, planManifest("probe", "", "version: absent"), "create", "-f", "-"))
-			require.Error(t, err)
-			if strings.Contains(err.Error(), "spec.version") {
-				return nil
-			}
-			return err
-		})
-	}
 	s.kubectl(t, "apply", "-k", "../install")
-	requireWebhookAnswers()
+	s.awaitManager(t)
 	s.kubectl(t, "delete", "-k", "../install", "--cascade=foreground")
 
 	s.run(t, "make", "-C", projectRoot, "deploy")
-	requireWebhookAnswers()
+	s.awaitManager(t)
 	s.kubectl(t, "create", "--dry-run=server", "-f", "../manifests/addon.yaml")
 }

@@ -105,10 +105,6 @@ func (s *site) requireImagesRun(t *testing.T, policy corev1.PullPolicy) {
 // restricted level, and returns the API server's first refusal.
 func (s *site) podSecurityVerdict(t *testing.T, selector client.MatchingLabels) error {
 	t.Helper()
-	const restricted = "restricted"
-	require.NoError(t, client.IgnoreAlreadyExists(s.api.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: restricted, Labels: map[string]string{"pod-security.kubernetes.io/enforce": restricted},
-	}})))
 	var pods corev1.PodList
 	require.NoError(t, s.api.List(t.Context(), &pods, client.InNamespace(namespace), selector))
 	require.NotEmpty(t, pods.Items, "no pod has the labels %v", selector)

@@ -62,8 +62,12 @@ func (p planStatus) phases() (phases []string) {
 	return phases
 }
 
+func (p planStatus) headline() string {
+	return fmt.Sprintf("%s %q %s", p.Phase, p.cause(), p.message("Degraded"))
+}
+
 func (p planStatus) String() string {
-	return fmt.Sprintf("%s %q %v %s", p.Phase, p.cause(), p.Nodes, p.message("Degraded"))
+	return fmt.Sprintf("%s %v", p.headline(), p.Nodes)
 }
 
 func (s *site) planStatus(t *testing.T, name string) planStatus {
@@ -82,8 +86,8 @@ func (s *site) awaitPlan(t *testing.T, name string, reached func(planStatus) boo
 	t.Helper()
 	var shown string
 	eventually(t, func() error {
-		if status = s.planStatus(t, name); status.String() != shown {
-			shown = status.String()
+		if status = s.planStatus(t, name); status.headline() != shown {
+			shown = status.headline()
 			t.Log(time.Now().Format(time.TimeOnly), name, shown)
 		}
 		if reached(status) {

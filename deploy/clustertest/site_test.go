@@ -27,6 +27,8 @@ import (
 
 const (
 	namespace = "harvester-system"
+	// restricted is a pod security level, and a namespace that enforces it.
+	restricted = "restricted"
 	// patience bounds every wait. It is far above what a loaded machine needs.
 	patience     = 6 * time.Minute
 	pollInterval = 500 * time.Millisecond
@@ -65,6 +67,7 @@ func newSite(t *testing.T, nodes int) *site {
 	t.Cleanup(func() { web.CloseClientConnections(); web.Close() })
 	s.webURL = web.URL
 
+	s.create(t, "---\n{apiVersion: v1, kind: Namespace, metadata: {name: restricted, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
 	s.kubectl(t, append([]string{"create"}, foreignCRDs(t)...)...)
 	s.kubectl(t, "wait", "crd", "--all", "--for=condition=Established", "--timeout="+patience.String())
 	s.harvester = standin.Start(t, s.Cluster, s.api, firstVersion)
@@ -103,12 +106,35 @@ func (s *site) scenario(t *testing.T, name string, test func(*site, *testing.T))
 	})
 }
 
-// installManager is `helm install`, with the waits that only failing scenarios meet cut short.
+// installManager is `helm install`. Six retries of a failing Job would take ten minutes.
 func (s *site) installManager(t *testing.T) {
 	t.Helper()
 	require.NoError(t, s.Import(t.Context(), imageArchive()))
-	s.run(t, "helm", "install", "upgrade-repo", "../chart", "--namespace", namespace, "--wait", "--timeout", patience.String(),
-		"--set", "jobBackoffLimit=1,podStartDeadline=30s")
+	s.helm(t, "install")
+}
+
+func (s *site) helm(t *testing.T, verb string, flags ...string) {
+	t.Helper()
+	s.run(t, append([]string{"helm", verb, "upgrade-repo", "../chart", "--namespace", namespace, "--set", "jobBackoffLimit=1"}, flags...)...)
+	s.awaitManager(t)
+}
+
+// awaitManager waits until one manager is left and the API server reaches its webhooks. A ready
+// pod is not enough, since kube-proxy follows a moment later.
+func (s *site) awaitManager(t *testing.T) {
+	t.Helper()
+	s.awaitRollout(t, namespace, "deployment/upgrade-manager")
+	eventually(t, func() error {
+		if pods := s.kubectl(t, "-n", namespace, "get", "pods", "-l", "app.kubernetes.io/name=upgrade-manager", "-o", "name"); strings.Contains(pods, "\n") {
+			return errors.New("several managers run: " + pods)
+		}
+		_, err := rig.Output(s.kubectlWith(t, planManifest("probe", "", "version: absent"), "create", "-f", "-"))
+		require.Error(t, err, "admission let a plan for a missing Version through")
+		if strings.Contains(err.Error(), "spec.version") {
+			return nil
+		}
+		return err
+	})
 }
 
 // load puts images on nodes, as an installation or a pull would have.

@@ -72,7 +72,10 @@ func (s *site) releaseWithoutToolkitOnNode3(t *testing.T, version string) *relea
 
 func (s *site) payloadImageMissing(t *testing.T) {
 	r := s.releaseWithoutToolkitOnNode3(t, "v1.8.90")
+	// Only this scenario waits the deadline out, so only here is it short.
+	s.helm(t, "upgrade", "--set", "podStartDeadline=30s")
 	cause := s.requireRefused(t, "no-payload", "", r)
+	s.helm(t, "upgrade")
 	assert.Contains(t, cause, "node3")
 	assert.Contains(t, cause, "harvester-upgrade-toolkit:"+r.Version)
 	assert.Contains(t, s.planStatus(t, "no-payload").phases(), "ImagePreloading")

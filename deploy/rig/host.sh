@@ -80,7 +80,8 @@ run_cp() {
 	wait_for "the API server" kubectl get --raw /readyz
 	daemon kube-controller-manager --kubeconfig "$PKI/controller-manager.kubeconfig" --leader-elect=false \
 		--secure-port 0 --use-service-account-credentials --root-ca-file "$PKI/ca.crt" \
-		--service-account-private-key-file "$PKI/service-accounts.key" --flex-volume-plugin-dir /run/volume-plugins
+		--service-account-private-key-file "$PKI/service-accounts.key" --flex-volume-plugin-dir /run/volume-plugins \
+		--pvclaimbinder-sync-period 1s
 	daemon kube-scheduler --kubeconfig "$PKI/scheduler.kubeconfig" --leader-elect=false --secure-port 0
 	daemon coredns -conf /etc/Corefile
 }
