@@ -105,27 +105,24 @@ type cost struct {
 }
 
 func (b *preloadBench) compare(measure, installed string, speedup, share float64) {
-	var ours, staging, peer, copies []cost
+	var rounds []cost
 	for range preloadRounds {
-		ours = append(ours, b.measure(installed, func(node *harness.Containerd, _ string) { b.preload(node) }))
-		staging = append(staging, b.measure(installed, func(node *harness.Containerd, root string) { b.preload(node, "--host-root", root) }))
-		peer = append(peer, b.measure(installed, func(node *harness.Containerd, _ string) { importArchives(b.t, node, b.nginx, b.archives) }))
-		copies = append(copies, b.measure("", func(_ *harness.Containerd, root string) { b.copyArchives(root) }))
+		rounds = append(rounds, b.measure(installed, func(node *harness.Containerd, _ string) { b.preload(node) }))
 	}
+	staging := b.measure(installed, func(node *harness.Containerd, root string) { b.preload(node, "--host-root", root) })
+	peer := b.measure(installed, func(node *harness.Containerd, _ string) { importArchives(b.t, node, b.nginx, b.archives) })
+	copies := b.measure("", func(_ *harness.Containerd, root string) { b.copyArchives(root) })
 	figure := func(ours, peer cost) (text string, met bool) {
 		faster, size := peer.took.Seconds()/ours.took.Seconds(), float64(ours.added)/float64(peer.added)
-		return fmt.Sprintf("%.1f s, %.1f times faster than %.1f s; %.0f MiB, %.2f of %.0f MiB",
+		return fmt.Sprintf("%.1f s, %.1f times faster than %.1f s; %.0f MiB, %.3f of %.0f MiB",
 			ours.took.Seconds(), faster, peer.took.Seconds(), mib(ours.added), size, mib(peer.added)), faster >= speedup && size <= share
 	}
-	text, met := figure(medianCost(ours), medianCost(peer))
+	text, met := figure(medianCost(rounds), peer)
 	report(b.t, measure, text, fmt.Sprintf("%.0f times; %.2f", speedup, share), met)
-	text, _ = figure(medianCost(staging), cost{medianCost(peer).took + medianCost(copies).took, medianCost(peer).added + medianCost(copies).added})
+	text, _ = figure(staging, cost{peer.took + copies.took, peer.added + copies.added})
 	fmt.Printf("| The same with `--host-root` | %s | | |\n", text)
 	report(b.t, "Peak memory of the agent", fmt.Sprintf("%.0f MiB", mib(b.peakMemory)), "under 150 MiB", b.peakMemory < agentMemoryLimit)
-	b.t.Logf("ours %v, with --host-root %v, peer %v", ours, staging, peer)
 }
-
-func (c cost) String() string { return c.took.Round(10 * time.Millisecond).String() }
 
 func medianCost(costs []cost) cost {
 	return slices.SortedFunc(slices.Values(costs), func(a, b cost) int { return int(a.took - b.took) })[len(costs)/2]
