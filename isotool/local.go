@@ -85,11 +85,17 @@ func (m *localMedium) newCursor(ctx context.Context) (cursor, error) {
 
 func (m *localMedium) version() string {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.current.isDevice() {
+	h := m.current
+	m.mu.Unlock()
+	if h.isDevice() {
 		return "" // a device node's time is that of the last boot
 	}
-	return strconv.FormatInt(m.current.info.ModTime().UnixNano(), 10)
+	// Asking now shows a write that no probe has seen yet.
+	info, err := h.fd.Stat()
+	if err != nil {
+		info = h.info
+	}
+	return strconv.FormatInt(info.ModTime().UnixNano(), 10)
 }
 
 func (m *localMedium) probe(ctx context.Context) error {

@@ -129,10 +129,10 @@ func TestISORewrittenDuringATransferCutsIt(t *testing.T) {
 	require.ErrorIs(t, err, ErrChanged)
 	assert.Less(t, int(n), len(masteredTree(t)[largeFile].Data))
 
-	requireHealth(t, source, nil)
 	after, err := source.Stamp(largeFile)
 	require.NoError(t, err)
 	assert.NotEqual(t, before, after)
+	requireHealth(t, source, nil)
 }
 
 func TestHashedISOComesBackOnlyWithTheSameSum(t *testing.T) {

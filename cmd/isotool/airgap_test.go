@@ -100,7 +100,7 @@ func TestFetchKeepsCredentialsFromAHostThatADownloadNames(t *testing.T) {
 func TestPasswordFromAFileOrTheURLIsNeverShown(t *testing.T) {
 	s := newReleaseSite(t)
 	t.Setenv(passwordVariable, "wrong")
-	assert.Equal(t, exitDone, runIsotool(t, "ls", s.url+s.iso, "--password-file", s.put(t, "password", "\ufeffhunter2\r\n")).code)
+	assert.Equal(t, exitDone, runIsotool(t, "ls", s.url+s.iso, "--password-file", s.put(t, "password", "\ufeffhunter2 \r\n \r\n")).code)
 	withPassword := strings.Replace(s.url, "://", "://admin:hunter2@", 1)
 	assert.Equal(t, exitDone, runIsotool(t, "fetch", withPassword+"version.yaml", t.TempDir()).code)
 	for _, args := range [][]string{{"ls", withPassword + "nope"}, {"fetch", withPassword + "nope.yaml", t.TempDir()}, {"verify", withPassword + "version.yaml"}} {

@@ -44,9 +44,9 @@ Changing the Setting can restart RKE2 on every node.`,
 			if existing, err = readTextFile(cmd, *merge, mirror.MaxExistingSize); err != nil {
 				return err
 			}
-			// A kubectl that failed upstream in a pipe must not pass for an empty Setting.
-			if *merge == "-" && strings.TrimSpace(existing) == "" {
-				return errors.New("stdin is empty; check the command before the pipe, or leave out --merge")
+			// What a failed kubectl leaves must not pass for an empty Setting.
+			if strings.TrimSpace(existing) == "" {
+				return fmt.Errorf("--merge %s: it is empty; check the command that wrote it, or leave out --merge", *merge)
 			}
 		}
 		// A file with one of the two standard names says what it is.

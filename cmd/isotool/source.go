@@ -53,7 +53,7 @@ func (f *clientFlags) credentials(cmd *cobra.Command) (username, password string
 		if err != nil {
 			return "", "", err
 		}
-		if f.password = strings.TrimRight(text, "\n"); f.password == "" {
+		if f.password = strings.TrimSpace(text); f.password == "" {
 			return "", "", fmt.Errorf("%s: is empty; put the password in it", f.passwordFile)
 		}
 	}

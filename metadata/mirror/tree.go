@@ -33,7 +33,7 @@ func parse(document string) (tree, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return root, oneLine(err)
+			return root, fmt.Errorf("%w; give plain YAML or JSON, indented with spaces and without a ``` fence", oneLine(err))
 		case len(parsed.Content) == 0 || parsed.Content[0].Tag == "!!null":
 		case found:
 			return root, errors.New("it holds several YAML documents; give one")

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -204,4 +205,40 @@ func TestSkopeoReadsAnExportBothWays(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCtrImportsAnExportFromAPipe(t *testing.T) {
+	release := bulkyRelease()
+	archive := harness.Run(t, harness.Isotool, "export", release.Dir(t), "-", "--cache-dir", t.TempDir())
+	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
+		load := c.Ctr("images", "import", "--platform", "linux/amd64", "-")
+		load.Stdin = strings.NewReader(archive)
+		harness.Output(t, load)
+		for _, image := range release.Images() {
+			requireUnpacked(t, c, image)
+		}
+	})
+}
+
+func requireUnpacked(t *testing.T, c *harness.Containerd, want repotest.Image) {
+	t.Helper()
+	image, err := c.Client.GetImage(t.Context(), want.Name)
+	require.NoError(t, err)
+	config, err := image.Config(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, want.ID(), config.Digest)
+	unpacked, err := image.IsUnpacked(t.Context(), "overlayfs")
+	require.NoError(t, err)
+	assert.True(t, unpacked, want.Name)
+}
+
+func TestFetchFromOurOwnServerOfAPaddedISO(t *testing.T) {
+	image, err := os.ReadFile(repotest.SampleISO())
+	require.NoError(t, err)
+	padded := harness.WriteFile(t, filepath.Join(t.TempDir(), "disk.img"), string(image)+strings.Repeat("\x00", 1<<20))
+	server := harness.Serve(t, padded, "--sha512", fmt.Sprintf("%x", sha512.Sum512(image)))
+	server.AwaitOK(t, "/readyz")
+	file := filepath.Join(t.TempDir(), "a.iso")
+	assert.Contains(t, harness.Run(t, harness.Isotool, "fetch", server.URL+"/version.yaml", file), "The checksum matches")
+	requireOnlyFile(t, file, image)
 }

@@ -6,9 +6,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -111,4 +113,31 @@ func TestPushSaysWhatIsMissing(t *testing.T) {
 		assert.Regexp(t, `(?m)^isotool: 127.0.0.1:\d+/.*`+regexp.QuoteMeta(says)+`.*\n\z`, process.Output())
 		assert.NotContains(t, process.Output(), "hunter")
 	}
+}
+
+func TestContainerdPullsPushedImagesThroughOurHostsFile(t *testing.T) {
+	registry, hostsDir := startLockedRegistry(t), t.TempDir()
+	registry.dockerLogin(t)
+	_, release := repotest.Sample()
+	image := release.Archives[1].Images[0]
+	pushed(t, pushCommand(t, registry.Address+"/site", image.Name, "--ca-file", registry.caFile))
+
+	// The server line keeps containerd from falling back to the real docker.io.
+	hosts := harness.WriteFile(t, filepath.Join(hostsDir, "docker.io", "hosts.toml"), fmt.Sprintf("server = %q\n", "http://"+harness.FreeAddress(t)))
+	harness.WriteFile(t, hosts, harness.Run(t, harness.Isotool, "mirror-config", "https://"+registryLogin+"@"+registry.Address,
+		"--prefix", "site", "--ca-file", registry.caFile, "--merge", hosts))
+	merged, err := os.ReadFile(hosts)
+	require.NoError(t, err)
+	require.Regexp(t, `\Aserver = "http://127`, string(merged))
+	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
+		pull := c.Ctr("images", "pull", "--hosts-dir", hostsDir, "--platform", "linux/amd64", image.Name)
+		// Should containerd reject the file, it would go by its defaults: give it no way out.
+		deadEnd := "http://" + harness.FreeAddress(t)
+		pull.Env = append(os.Environ(), "HTTPS_PROXY="+deadEnd, "https_proxy="+deadEnd)
+		if strings.Contains(pull.Path, "containerd2") {
+			pull.Args = slices.Insert(pull.Args, len(pull.Args)-1, "--local")
+		}
+		harness.Output(t, pull)
+		requireUnpacked(t, c, image)
+	})
 }
