@@ -2,6 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 ISO ?= testdata/sample/harvester-v1.8.0-amd64.iso
 LISTEN ?= 127.0.0.1:8080
 BENCH ?= .
+FUZZTIME ?= 10m
 TAGS := integration,cluster,bench
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
@@ -9,7 +10,7 @@ export UPGRADE_REPO_TOOLS ?= /var/tmp/upgrade-repo/tools
 export PATH := $(UPGRADE_REPO_TOOLS)/bin:$(UPGRADE_REPO_TOOLS)/conda/bin:$(PATH):/usr/sbin
 export CGO_ENABLED = 0
 
-.PHONY: help build run test test-all bench lint tools
+.PHONY: help build run test test-all fuzz bench lint tools
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -27,6 +28,11 @@ test: ## Run the tests that need only Go
 test-all: tools ## Also run the suites that need real tools, and the race detector (needs root)
 	go test -tags integration -p 2 -timeout 30m ./...
 	CGO_ENABLED=1 go test -race -timeout 15m ./isotool/... ./repo/... ./server/...
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file target; do \
+		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
+	done
 
 bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks rows (needs root)
 	go test -tags bench -count 1 -timeout 3h -v -run '$(BENCH)' ./cmd/isotool/bench
