@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"path"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -36,13 +36,12 @@ func readDirectory(source *isotool.Source, dir string) (api.Directory, error) {
 }
 
 func describeEntry(source *isotool.Source, dir string, entry fs.DirEntry) (api.DirectoryEntry, error) {
-	segment := strings.ReplaceAll(url.QueryEscape(entry.Name()), "+", "%20")
-	described := api.DirectoryEntry{Name: entry.Name(), Segment: segment, Type: api.EntryOther}
+	described := api.DirectoryEntry{Name: entry.Name(), Type: api.EntryOther}
 	info, err := entry.Info()
 	if err != nil {
 		return described, err
 	}
-	if name := path.Join(dir, entry.Name()); entry.Type() == fs.ModeSymlink {
+	if name := path.Join(dir, entry.Name()); entry.Type() == fs.ModeSymlink && fs.ValidPath(name) {
 		if described.Target, err = source.ReadLink(name); err != nil {
 			return described, err
 		}
@@ -52,6 +51,7 @@ func describeEntry(source *isotool.Source, dir string, entry fs.DirEntry) (api.D
 	}
 	described.Modified = info.ModTime().UTC()
 	switch {
+	case !utf8.ValidString(entry.Name()):
 	case info.IsDir():
 		described.Type = api.EntryDirectory
 	case info.Mode().IsRegular():

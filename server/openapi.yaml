@@ -363,10 +363,9 @@ components:
           type: array
           items:
             type: object
-            required: [name, segment, type, size, modified]
+            required: [name, type, size, modified]
             properties:
               name: {type: string}
-              segment: {type: string, description: "The name, escaped for a URL's path or query"}
               type: {type: string, enum: [file, directory, other], description: After any symbolic link}
               size: {$ref: "#/components/schemas/Bytes"}
               modified: {type: string, format: date-time}

@@ -15,16 +15,14 @@ type EntryType string
 const (
 	EntryFile      EntryType = "file"
 	EntryDirectory EntryType = "directory"
-	// EntryOther cannot be fetched: a device, or a link that leads nowhere in the source.
+	// EntryOther cannot be fetched: a device, a link that leads nowhere, or a name that is not UTF-8.
 	EntryOther EntryType = "other"
 )
 
 // DirectoryEntry is one name in a directory.
 type DirectoryEntry struct {
-	Name string `json:"name"`
-	// Segment is the name escaped for a URL's path or query. Unlike Name, it keeps bytes that are not UTF-8.
-	Segment string    `json:"segment"`
-	Type    EntryType `json:"type"`
+	Name string    `json:"name"`
+	Type EntryType `json:"type"`
 	// Size is 0 for all but files.
 	Size     int64     `json:"size"`
 	Modified time.Time `json:"modified"`

@@ -64,9 +64,11 @@ func (r *Record) sample() {
 }
 
 func (r *Record) credit(transfer *Transfer, moved int64, now time.Time) {
-	r.sent += moved
-	transfer.client.BytesSent += moved
-	transfer.client.LastSeen = now.UTC()
+	if moved > 0 {
+		r.sent += moved
+		transfer.client.BytesSent += moved
+		transfer.client.LastSeen = now.UTC()
+	}
 }
 
 // Start records a transfer, which the caller must End.

@@ -37,8 +37,8 @@ export const api = {
   activity: (signal) => get("activity", signal),
   /** @type {(signal: AbortSignal) => Promise<{images: Miss[]}>} */
   misses: (signal) => get("misses", signal),
-  /** @type {(escapedPath: string, signal: AbortSignal) => Promise<{entries: Entry[]}>} */
-  files: (escapedPath, signal) => get(`files?path=${escapedPath}`, signal),
+  /** @type {(path: string, signal: AbortSignal) => Promise<{entries: Entry[]}>} */
+  files: (path, signal) => get(`files?path=${encodeURIComponent(path)}`, signal),
 };
 
 /** @type {Map<symbol, string>} */

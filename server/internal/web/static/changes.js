@@ -1,14 +1,14 @@
 import { quoted, repoFlags, shownRelease } from "./address.js";
 import { api, repeat } from "./api.js";
+import { componentKeys, componentName } from "./components.js";
 import { fill, h } from "./dom.js";
 import { bytes, decoded, repositoryOf } from "./format.js";
-import { componentKeys, componentName } from "./release.js";
-import { card, code, command, figure, hint, imageLink, imageName, notice, table } from "./widgets.js";
+import { card, changesAddress, code, command, figure, hint, imageLink, imageName, notice, table, versionLinks } from "./widgets.js";
 
 /** @import { Diff, Release, Status, View } from "./types.js" */
 
-/** @param {string} version */
-const addressOf = (version) => `#/changes/${encodeURIComponent(version)}`;
+/** An ISO lists dozens of versions. The older ones are offered as the reader types. */
+const maxLinks = 4;
 
 /** @param {string} version */
 const bare = (version) => version.trim().replace(/^v/, "");
@@ -42,14 +42,17 @@ function knownVersions(release, status) {
 
 /** @param {string[]} known @param {string | undefined} listed @param {string | undefined} asked */
 function picker(known, listed, asked) {
-  const other = h("input", { placeholder: "Another version", "aria-label": "Another version", value: !listed && asked, required: true });
-  const form = h("form", {}, other, h("button", {}, "Check"));
+  const linked = known.slice(0, maxLinks);
+  const other = h("input", {
+    list: "versions", required: true, placeholder: "Another version", "aria-label": "Another version",
+    value: !linked.some((version) => version === listed) && asked,
+  });
+  const form = h("form", {}, other, h("datalist", { id: "versions" }, known.map((value) => h("option", { value }))), h("button", {}, "Check"));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    location.hash = addressOf(other.value.trim());
+    location.hash = changesAddress(other.value.trim());
   });
-  const links = known.map((version) => h("a", { href: addressOf(version), "aria-current": String(version === listed) }, version));
-  return h("div", { class: "toolbar" }, links.length > 0 && h("nav", { class: "choices", "aria-label": "Versions" }, links), form);
+  return h("div", { class: "toolbar" }, versionLinks(linked, listed), form);
 }
 
 /** @param {Diff} diff @param {Status} status @param {string} from */
@@ -64,7 +67,7 @@ function differences(diff, status, from) {
       figure("Retagged", String(retagged.size), "repositories with another tag"),
       figure("Removed", String(removed.length), "images with no successor"),
       figure("Unchanged", String(diff.kept.length), "images in both releases")),
-    diff.bytes && notice("plain", `A node on ${from} fetches ${bytes(diff.bytes.added)} of layers and reuses ${bytes(diff.bytes.shared)}.`),
+    diff.bytes && notice("plain", `${bytes(diff.bytes.added)} of layers are new, and ${bytes(diff.bytes.shared)} are in ${from} too.`),
     h("div", { class: "columns" },
       h("div", { class: "stack" },
         components.length > 0 && card("Components", table(components, "", [
@@ -80,7 +83,7 @@ function differences(diff, status, from) {
         ])),
         card("Removed", names(removed, imageName))),
       h("div", { class: "stack" },
-        card("Cleanup keeps", hint("Old images on Harvester's retain list. A node also keeps what it has in use."), names(diff.retained, imageName)),
+        card("Cleanup keeps", hint("Harvester's retain list, below, and whatever a node has in use."), names(diff.retained, imageName)),
         card("Cleanup removes",
           command("On a node, after the upgrade; it only prints its plan until you add --yes", `isotool cleanup ${repoFlags(status)} --from ${quoted(from)}`),
           names(diff.cleanup, imageName)))),

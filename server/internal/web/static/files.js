@@ -17,9 +17,9 @@ export function showFiles({ root, argument, signal }) {
   fill(root, h("section", { class: "card", "aria-label": "Files" }, h("nav", { class: "trail", "aria-label": "Path" }, trail), listing));
 
   /** @param {Entry} entry */
-  const pathOf = (entry) => [...segments, entry.segment].join("/");
+  const pathOf = (entry) => [...segments, encodeURIComponent(entry.name)].join("/");
   repeat(signal, async () => {
-    const { entries } = await api.files(segments.join("/"), signal);
+    const { entries } = await api.files(segments.map(decoded).join("/"), signal);
     entries.sort((a, b) => Number(b.type === "directory") - Number(a.type === "directory"));
     fill(listing, table(entries, "This directory is empty.", [
       ["Name", "wide", (entry) => [entryLink(entry, pathOf(entry)), entry.target && h("span", { class: "dim" }, ` → ${entry.target}`)]],

@@ -11,8 +11,7 @@ import { card, hint, imageAddress, imageName, notice } from "./widgets.js";
 
 /** @typedef {{title: string, style: string, direction: number, compare: (a: Measured, b: Measured) => number}} Order */
 
-/** @param {string} a @param {string} b */
-const byText = (a, b) => Number(a > b) - Number(a < b);
+const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 /** The columns, each with the direction in which it sorts first. @type {Order[]} */
 const orders = [
@@ -30,7 +29,7 @@ export function showImages({ root, argument, signal, status, onStatus }) {
   fill(root, progress, faults, card("Where the bytes go", picture), list.element);
 
   // The list is large, so it is fetched again only when an archive has changed its state.
-  let [states, complete] = ["", true];
+  let [states, complete] = ["unknown", true];
   let fetching = new AbortController();
   signal.addEventListener("abort", () => fetching.abort());
   let current = status;
@@ -39,7 +38,7 @@ export function showImages({ root, argument, signal, status, onStatus }) {
     current = now;
     showProgress();
     const nowStates = now.archives.map(({ state }) => (state === "indexing" ? "pending" : state)).join();
-    if (nowStates === states && states !== "") return;
+    if (nowStates === states) return;
     states = nowStates;
     fetching.abort();
     const { signal: wanted } = (fetching = new AbortController());
@@ -107,9 +106,8 @@ function imageList(status, query) {
     show(next) {
       catalog = next;
       for (const image of catalog.images) {
-        const isNew = !rows.has(image.name);
         const row = imageRow(image, status, () => imageDetail(image, next, status));
-        row.open = isNew ? image.name === query : !!rows.get(image.name)?.open;
+        row.open = rows.get(image.name)?.open ?? image.name === query;
         rows.set(image.name, row);
       }
       render();

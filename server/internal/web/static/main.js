@@ -35,7 +35,7 @@ let leaving = new AbortController();
 function openView(status) {
   const [, asked = "", argument = ""] = /^#\/(\w+)\/?(.*)$/.exec(location.hash) ?? [];
   const name = views.has(asked) ? asked : "release";
-  for (const tab of document.querySelectorAll("header nav a")) {
+  for (const tab of document.querySelectorAll("header > nav a")) {
     tab.setAttribute("aria-current", String(tab.getAttribute("href") === `#/${name}`));
   }
   leaving.abort();

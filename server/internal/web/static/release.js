@@ -1,31 +1,12 @@
 import { loginFlags, quoted, repoFlags, repoURL, serverRoot, shownRelease, useAddress } from "./address.js";
 import { api, repeat } from "./api.js";
+import { componentKeys, componentName } from "./components.js";
 import { fill, h } from "./dom.js";
 import { baseName, bytes, count, percent, sum } from "./format.js";
 import { archivesIn, indexed } from "./readiness.js";
-import { badge, card, code, command, facts, figure, hint, meter, notice, table } from "./widgets.js";
+import { badge, card, code, command, facts, figure, hint, meter, notice, table, versionLinks } from "./widgets.js";
 
 /** @import { ArchiveStatus, Eligibility, Release, Status, View } from "./types.js" */
-
-/** Keys of the release file that lead the list, with their usual names. */
-const leading = new Map([
-  ["harvester", "Harvester"],
-  ["os", "Operating system"],
-  ["kubernetes", "Kubernetes"],
-  ["rancher", "Rancher"],
-  ["kubevirt", "KubeVirt"],
-  ["harvesterChart", "Harvester chart"],
-  ["monitoringChart", "Monitoring chart"],
-  ["loggingChart", "Logging chart"],
-  ["installer", "Installer"],
-]);
-
-/** @param {string} key */
-export const componentName = (key) => leading.get(key) ?? key.replace(/^rancherDependencies\.(.*)\./, "$1 ");
-
-/** componentKeys orders the keys of a release file for reading. @param {string[]} keys */
-export const componentKeys = (keys) =>
-  [...new Set([...leading.keys(), ...keys])].filter((key) => keys.includes(key) && key !== "minUpgradableVersion");
 
 /** @param {View} view */
 export function showRelease({ root, signal, status, onStatus }) {
@@ -40,7 +21,7 @@ export function showRelease({ root, signal, status, onStatus }) {
       h("div", { class: "columns" },
         h("div", { class: "stack" }, index, commandsCard(status, release)),
         h("div", { class: "stack" },
-          upgradeCard(release, verdicts),
+          upgradeCard(verdicts),
           card("Components", facts(components.map((key) => [componentName(key), code(release.release[key])]))),
           source)));
     onStatus((now) => {
@@ -115,15 +96,16 @@ function archiveTable(status) {
   ];
 }
 
-/** @param {Release} release @param {Eligibility[]} verdicts */
-function upgradeCard(release, verdicts) {
-  const listed = release.upgradeFrom.map((version, i) => ({ version, ...verdicts[i] })).reverse();
-  return card("Earlier versions",
-    table(listed, "The ISO lists no earlier versions.", [
-      ["Version", "wide", ({ version }) => h("a", { href: `#/changes/${encodeURIComponent(version)}` }, version)],
-      ["May upgrade", "number", ({ eligible }) => (eligible ? badge("good", "yes") : badge("plain", "no"))],
-    ]),
-    hint(h("a", { href: "#/changes" }, "Check another version")));
+/** @param {Eligibility[]} verdicts */
+function upgradeCard(verdicts) {
+  const eligible = verdicts.filter((verdict) => verdict.eligible).map(({ from }) => from).reverse();
+  const refused = verdicts.length - eligible.length;
+  return card("May upgrade to this release",
+    versionLinks(eligible),
+    hint(
+      verdicts.length === 0 && "The ISO lists no earlier versions. ",
+      refused > 0 && `The ISO lists ${count(refused, "version")} that may not. `,
+      h("a", { href: "#/changes" }, "Check yours")));
 }
 
 /** @param {Status} status @param {Release} release */

@@ -79,9 +79,9 @@ function place(all, box) {
 
 /** @param {Tile} tile @param {string} color @param {Box} at @param {number} width */
 function drawTile({ label, size, image }, color, at, width) {
-  const roomy = at.width >= 56 && at.height >= 40;
+  const roomy = at.width >= 60 && at.height >= 40;
   const link = h("a", { href: image && imageAddress(image), tabindex: -1, title: `${image ?? label}: ${bytes(size)}` },
-    roomy && [h("b", {}, label), h("span", {}, bytes(size))]);
+    roomy && [h("b", { class: at.height >= 60 && "tall" }, label), h("span", {}, bytes(size))]);
   return styled(link, {
     "--color": color, left: `${(100 * at.x) / width}%`, width: `${(100 * at.width) / width}%`, top: `${at.y}px`, height: `${at.height}px`,
   });

@@ -54,7 +54,7 @@
  */
 
 /**
- * @typedef {{name: string, segment: string, type: "file" | "directory" | "other", size: number,
+ * @typedef {{name: string, type: "file" | "directory" | "other", size: number,
  *   modified: string, target?: string}} Entry
  */
 

@@ -60,6 +60,14 @@ export const imageAddress = (name) => `#/images/${encodeURIComponent(name)}`;
 /** @param {string} name */
 export const imageLink = (name) => h("a", { href: imageAddress(name) }, imageName(name));
 
+/** @param {string} version */
+export const changesAddress = (version) => `#/changes/${encodeURIComponent(version)}`;
+
+/** @param {string[]} versions @param {string} [chosen] */
+export const versionLinks = (versions, chosen) =>
+  versions.length > 0 && h("nav", { class: "choices", "aria-label": "Versions" },
+    versions.map((version) => h("a", { href: changesAddress(version), "aria-current": String(version === chosen) }, version)));
+
 /** @param {string} label @param {string} line */
 export function command(label, line) {
   const text = code(line);
