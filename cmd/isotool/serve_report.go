@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"net"
 	"net/url"
@@ -21,7 +23,9 @@ import (
 func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Config, address net.Addr) error {
 	base := serverURL(config, address)
 	root, releases := strings.TrimSuffix(isotool.RedactURL(base.String()), "/"), repoServer.Releases()
-	out := newTextOutput(cmd.OutOrStdout())
+	// One write, so that no log line lands in the middle of it.
+	whole := bufio.NewWriter(cmd.OutOrStdout())
+	out := newTextOutput(whole)
 	out.linef("Serving Harvester %s at %s", releases[0].Version, root)
 	out.row()
 	out.row("  Page", root+"/")
@@ -44,7 +48,7 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 		}
 		out.linef("Try: crane pull%s %s/%s image.tar", plainHTTP, base.Host, image)
 	}
-	return out.flush()
+	return cmp.Or(out.flush(), whole.Flush())
 }
 
 func serverURL(config server.Config, address net.Addr) *url.URL {
