@@ -11,8 +11,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -32,6 +30,8 @@ const (
 	partSuffix = ".part"
 	// stagedRecord names the files that we put in RKE2ImagesDir, one a line.
 	stagedRecord = "/var/lib/rancher/rke2/agent/isotool-staged"
+	// tailSize covers the checksum that ends a zstd or gzip file, which tells two builds apart.
+	tailSize = 64
 )
 
 var stagingDirs = map[string]string{metadata.GroupRKE2: RKE2ImagesDir, metadata.GroupAgent: AgentImagesDir}
@@ -41,7 +41,8 @@ type stagedArchive struct {
 	api.Archive
 	// hostDir is the directory as the node knows it; file and listFile are as we reach them.
 	hostDir, file, listFile string
-	list                    []byte
+	// list and tail are the repo's.
+	list, tail []byte
 	// have counts the archive's bytes that are already on the disk.
 	have               int64
 	placed, listPlaced bool
@@ -65,8 +66,16 @@ func (r *run) planStaging(ctx context.Context) ([]*stagedArchive, error) {
 		if filepath.Dir(a.file) != dir || filepath.Dir(a.listFile) != dir {
 			return nil, fmt.Errorf("the repo names an archive %q with the list %q, which are no file names", archive.Path, archive.List)
 		}
-		if a.list, err = r.readList(ctx, archive.List); err != nil {
+		if archive.Size == 0 {
+			return nil, fmt.Errorf("%s is missing or empty in the repo; check the ISO with 'isotool verify'", archive.Path)
+		}
+		if a.list, err = r.readSmall(ctx, archive.List, 0); err != nil {
 			return nil, err
+		}
+		if info, err := os.Stat(a.file); err == nil && info.Size() == a.Size {
+			if a.tail, err = r.readSmall(ctx, archive.Path, max(archive.Size-tailSize, 0)); err != nil {
+				return nil, err
+			}
 		}
 		a.inspect()
 		staged = append(staged, a)
@@ -74,8 +83,8 @@ func (r *run) planStaging(ctx context.Context) ([]*stagedArchive, error) {
 	return staged, nil
 }
 
-func (r *run) readList(ctx context.Context, name string) ([]byte, error) {
-	stream, err := r.repo.OpenFile(ctx, name, 0)
+func (r *run) readSmall(ctx context.Context, name string, offset int64) ([]byte, error) {
+	stream, err := r.repo.OpenFile(ctx, name, offset)
 	if err != nil {
 		return nil, err
 	}
@@ -86,13 +95,25 @@ func (r *run) readList(ctx context.Context, name string) ([]byte, error) {
 // inspect finds out how far the archive has come.
 func (a *stagedArchive) inspect() {
 	a.have, a.placed = 0, false
-	if info, err := os.Stat(a.file); err == nil && info.Size() == a.Size {
+	if a.tail != nil && endsAt(a.file, a.Size, a.tail) {
 		a.have, a.placed = a.Size, true
 	} else if info, err := os.Stat(a.file + partSuffix); err == nil && info.Size() <= a.Size {
 		a.have = info.Size()
 	}
 	list, err := os.ReadFile(a.listFile)
 	a.listPlaced = err == nil && bytes.Equal(list, a.list)
+}
+
+// endsAt reports a file of the given size that ends with tail.
+func endsAt(name string, size int64, tail []byte) bool {
+	file, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	found := make([]byte, len(tail)+1)
+	n, _ := file.ReadAt(found, size-int64(len(tail))) // a short read is the end that we look for
+	return bytes.Equal(found[:n], tail)
 }
 
 // toPlace names the files that are not in place yet, as the node knows them.
@@ -153,52 +174,6 @@ func (p *pass) placeArchives() error {
 		}
 	}
 	return nil
-}
-
-// Unstage removes the archives and lists that preloads put in RKE2's images folder, and
-// returns their names. Files that were there before stay, and so do the agent's archives.
-func (n *Node) Unstage() ([]string, error) {
-	removed := []string{}
-	record, err := n.hostPath(stagedRecord)
-	if err != nil {
-		return removed, err
-	}
-	dir, err := n.hostPath(RKE2ImagesDir)
-	if err != nil {
-		return removed, err
-	}
-	names, err := readRecord(record)
-	if err != nil {
-		return removed, stagingError(err)
-	}
-	// Backwards, so that no list is left without its archive.
-	for _, name := range slices.Backward(names) {
-		for _, suffix := range []string{"", partSuffix} {
-			if err := os.Remove(filepath.Join(dir, path.Base(name)+suffix)); err == nil {
-				removed = append(removed, name+suffix)
-			} else if !errors.Is(err, os.ErrNotExist) {
-				return removed, stagingError(err)
-			}
-		}
-	}
-	return removed, errors.Join(os.RemoveAll(record+partSuffix), os.RemoveAll(record))
-}
-
-func readRecord(record string) ([]string, error) {
-	data, err := os.ReadFile(record)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return nil, err
-	}
-	return slices.DeleteFunc(strings.Split(string(data), "\n"), func(name string) bool { return path.Dir(name) != RKE2ImagesDir }), nil
-}
-
-func addToRecord(record string, names []string) error {
-	recorded, err := readRecord(record)
-	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(recorded, name) })
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	return writeAtomically(record, []byte(strings.Join(append(recorded, names...), "\n")+"\n"))
 }
 
 func stagingError(err error) error {

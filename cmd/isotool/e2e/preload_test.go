@@ -169,6 +169,8 @@ func TestPreloadStagesArchives(t *testing.T) {
 		again := n.preload("--host-root", root)
 		assert.Zero(t, again.BytesFetched)
 		assert.Empty(t, again.Staged)
+		harness.WriteFile(t, archiveFile, strings.Repeat("x", len(rke2.Bytes())))
+		assert.EqualValues(t, len(rke2.Bytes()), n.preload("--host-root", root).BytesFetched, "another file of the same size is replaced")
 
 		nodeRun[api.UnpinResult](n.withoutRepo(), 0, "preload", "--unstage", "--host-root", root)
 		left, err := filepath.Glob(filepath.Join(root, rke2Dir, "*"))
