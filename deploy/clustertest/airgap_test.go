@@ -31,6 +31,7 @@ func TestAirGap(t *testing.T) {
 
 	first := s.publish(t, s.nextRelease(t))
 	page.run(t, "Fetch the release")
+	s.kubectl(t, "create", "deployment", "in-the-iso", "--replicas=0", "--image="+fleetImage+first.Version)
 	page.run(t, "Check what else to bring")
 	page.run(t, "Start the mirror")
 	for _, node := range s.Nodes {
@@ -38,6 +39,7 @@ func TestAirGap(t *testing.T) {
 	}
 	page.run(t, "Load our image onto the nodes")
 	page.run(t, "Install the manager")
+	s.awaitManager(t) // a reader is not as quick as this test
 
 	before := s.baseline(t)
 	page.run(t, "Upgrade with preload")
@@ -108,7 +110,8 @@ func (p *page) run(t *testing.T, heading string) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 		out, err := p.shell(ctx, block).CombinedOutput()
 		cancel()
-		t.Logf("$ %s%s", block, out)
+		lines := strings.Split(string(out), "\n")
+		t.Logf("$ %s%s", block, strings.Join(lines[max(0, len(lines)-25):], "\n"))
 		require.NoError(t, err)
 	}
 }

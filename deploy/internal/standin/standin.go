@@ -51,7 +51,7 @@ func Start(t testing.TB, cluster *rig.Cluster, api client.Client, version string
 	t.Helper()
 	h := &Harvester{
 		t: t, cluster: cluster, api: api,
-		web: &http.Client{Transport: &http.Transport{DialContext: cluster.DialContext}},
+		web: &http.Client{Transport: &http.Transport{DialContext: cluster.DialContext, DisableKeepAlives: true}},
 	}
 	h.install(version)
 
