@@ -51,7 +51,9 @@ func (p *pass) answerHooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	secretOf := func(node corev1.Node) metav1.ObjectMeta { return secrets[node.Annotations[harvester.AnnotationMachine]] }
+	secretOf := func(node corev1.Node) metav1.ObjectMeta {
+		return secrets[node.Annotations[harvester.AnnotationMachine]]
+	}
 	remaining := 0
 	for _, node := range p.nodes {
 		switch p.plan.Status.NodeState(node.Name) {
