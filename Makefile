@@ -35,7 +35,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	done
 
 bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks rows (needs root)
-	go test -tags bench -count 1 -timeout 3h -v -run '$(BENCH)' ./cmd/isotool/bench
+	go test -tags bench -count 1 -timeout 3h -v -p 1 -run '$(BENCH)' ./cmd/isotool/bench ./cmd/upgrade-manager
 
 lint: ## Run go vet and golangci-lint on all code
 	.ci/install lint

@@ -121,6 +121,8 @@ func TestDeletingAHaltedPlanLeavesTheHooks(t *testing.T) {
 	assert.JSONEq(t, ourStrategy, s.strategy())
 	assert.Empty(t, s.Observed().Undrained)
 	assert.Equal(t, []string{"Upgrade/up"}, s.objects())
+	_, err := s.tryCreate(planManifest("second", "", ""))
+	assert.ErrorContains(t, err, "Upgrade up was left by a plan that was given up")
 	assert.Equal(t, originalSettings, s.settings())
 	assert.NotContains(t, s.args("teardown node1"), "--unstage", "nodes that are still to roll need the RKE2 archives")
 }

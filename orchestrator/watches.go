@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -19,8 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	runtimecontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
@@ -82,7 +85,7 @@ func (c *controller) watch(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	controller := builder.ControllerManagedBy(mgr).For(&upgradeplan.UpgradePlan{}).WithOptions(runtimecontroller.Options{
+	controller := builder.ControllerManagedBy(mgr).For(&upgradeplan.UpgradePlan{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changesMoreThanWords})).WithOptions(runtimecontroller.Options{
 		// One plan at a time, so that of two created together exactly one starts.
 		MaxConcurrentReconciles: 1,
 		SkipNameValidation:      new(true),
@@ -95,6 +98,23 @@ func (c *controller) watch(ctx context.Context, mgr manager.Manager) error {
 		controller = controller.Watches(object, handler.EnqueueRequestsFromMapFunc(c.plansAtWork))
 	}
 	return controller.Complete(c)
+}
+
+// changesMoreThanWords ignores new messages. One that differs at each attempt, as network
+// errors do, would otherwise wake the controller at once and defeat every pause.
+func changesMoreThanWords(update event.UpdateEvent) bool {
+	wordless := func(object client.Object) *upgradeplan.UpgradePlan {
+		plan := object.(*upgradeplan.UpgradePlan).DeepCopy()
+		plan.ResourceVersion = ""
+		for i := range plan.Status.Conditions {
+			plan.Status.Conditions[i].Message = ""
+		}
+		for name, node := range plan.Status.NodeUpgradeStatuses {
+			plan.Status.NodeUpgradeStatuses[name] = upgradeplan.NodeStatus{State: node.State}
+		}
+		return plan
+	}
+	return !equality.Semantic.DeepEqual(wordless(update.ObjectOld), wordless(update.ObjectNew))
 }
 
 // plansAtWork maps any change to the plan that runs, of which there is at most one.

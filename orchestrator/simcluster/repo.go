@@ -38,7 +38,12 @@ func (w *world) importImages(ctx context.Context) error {
 			continue
 		}
 		w.observe(func(o *Observed) { o.Image = image.DeepCopy() })
-		patch, err := yaml.YAMLToJSON([]byte("status: " + cmp.Or(w.currentScript().ImportStatus, `{size: 1048576, conditions: [{type: Imported, status: "True"}]}`)))
+		iso, err := os.Stat(repotest.SampleISO())
+		if err != nil {
+			return err
+		}
+		imported := fmt.Sprintf(`{size: %d, conditions: [{type: Imported, status: "True"}]}`, iso.Size())
+		patch, err := yaml.YAMLToJSON([]byte("status: " + cmp.Or(w.currentScript().ImportStatus, imported)))
 		if err != nil {
 			return err
 		}

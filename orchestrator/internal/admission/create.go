@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/workload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -165,7 +167,14 @@ func Rivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Upgrade
 	}
 	upgrades, err := harvester.Upgrades.List(ctx, reader)
 	for _, upgrade := range upgrades {
-		if upgrade.Busy() {
+		owner := types.UID(upgrade.Annotations[workload.AnnotationPlanUID])
+		switch {
+		case !upgrade.Busy():
+		case owner != "" && upgrade.DeletionTimestamp == nil:
+			if !slices.ContainsFunc(plans.Items, func(other upgradeplan.UpgradePlan) bool { return other.UID == owner }) {
+				rivals = append(rivals, fmt.Sprintf("Upgrade %s was left by a plan that was given up in the middle of the node roll; deleting it makes Rancher restart the remaining nodes undrained, so stop their VMs first", upgrade.Name))
+			}
+		default:
 			rivals = append(rivals, fmt.Sprintf("the built-in Upgrade %s is running or cleaning up; wait until it ends", upgrade.Name))
 		}
 	}
