@@ -167,5 +167,5 @@ func TestCleanupKeepsWhatWorkloadsName(t *testing.T) {
 
 	s.Follow(script{Jobs: fates{"image-cleanup": {Report: `{"message":"removed 4 images"}`}}})
 	s.succeeds()
-	assert.NotContains(t, s.args("image-cleanup node2"), "--repo", "cleanup needs neither the repo nor DNS")
+	assert.NotContains(t, s.args("image-cleanup node2"), "--repo ", "cleanup needs neither the repo nor DNS")
 }

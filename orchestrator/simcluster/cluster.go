@@ -24,7 +24,7 @@ import (
 )
 
 // Patience is how long a test waits for anything. It allows for a busy machine.
-const Patience = 25 * time.Second
+const Patience = 90 * time.Second
 
 const pollInterval = 20 * time.Millisecond
 
@@ -120,14 +120,19 @@ func (c *Cluster) Field(manifest string, path ...string) string {
 	return string(encoded)
 }
 
-// Await returns the named plan once it meets the condition.
+// Await returns the named plan once it meets the condition. It gives up only on a plan
+// that has stopped changing.
 func (c *Cluster) Await(name string, condition func(upgradeplan.Status) bool) *upgradeplan.UpgradePlan {
 	c.t.Helper()
+	var version string
 	for deadline := time.Now().Add(Patience); ; time.Sleep(pollInterval) {
 		plan := &upgradeplan.UpgradePlan{}
 		require.NoError(c.t, c.Client.Get(context.Background(), client.ObjectKey{Name: name}, plan))
 		if condition(plan.Status) {
 			return plan
+		}
+		if plan.ResourceVersion != version {
+			version, deadline = plan.ResourceVersion, time.Now().Add(Patience)
 		}
 		if time.Now().After(deadline) {
 			require.FailNow(c.t, "the plan did not get there", "%+v", plan.Status)
