@@ -49,6 +49,8 @@ func TestReadReleaseNamesTheFileAndTheCause(t *testing.T) {
 	for content, cause := range map[string]string{
 		"":                                  "empty",
 		"<!DOCTYPE html><html>":             "HTML",
+		"os:\n\tx: y\n":                     "spaces, not tabs",
+		"```yaml\nharvester: a\n```\n":      "Markdown",
 		"- a\n":                             "expected YAML keys",
 		"os: x\n":                           `"harvester"`,
 		"harvester: a\nharvester: b\n":      "line 2",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -28,7 +29,7 @@ func parseMappings(data []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, yamlError(err)
+			return nil, ExplainYAMLError(text, err)
 		}
 		root := document.Content[0]
 		if root.Tag == "!!null" {
@@ -55,6 +56,26 @@ func parseMapping(data []byte) (*yaml.Node, error) {
 		return nil, fmt.Errorf("line %d: a second YAML document; keep only one", mappings[1].Line)
 	}
 	return mappings[0], nil
+}
+
+var (
+	fenceLine = regexp.MustCompile("(?m)^```")
+	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+)
+
+// ExplainYAMLError words a parser's error for text on one line, and names the slips of
+// editing that the parser only calls a bad character.
+func ExplainYAMLError(text string, err error) error {
+	err = yamlError(err)
+	switch {
+	case !strings.Contains(err.Error(), "character"):
+		return err
+	case fenceLine.MatchString(text):
+		return fmt.Errorf("%w; remove the ``` lines that came with it from Markdown", err)
+	case tabIndent.MatchString(text):
+		return fmt.Errorf("%w; indent with spaces, not tabs", err)
+	}
+	return err
 }
 
 // yamlError puts the library's message, which can span lines, on one.

@@ -97,7 +97,8 @@ func MissingImages(images []WorkloadImage, held []string) []WorkloadImage {
 
 func decodeObjects(text string) ([]object, error) {
 	var decoder interface{ Decode(any) error } = yaml.NewDecoder(strings.NewReader(text))
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+	isJSON := strings.HasPrefix(strings.TrimSpace(text), "{")
+	if isJSON {
 		decoder = json.NewDecoder(strings.NewReader(text))
 	}
 	var objects []object
@@ -112,8 +113,10 @@ func decodeObjects(text string) ([]object, error) {
 			return nil, errors.New("the file is empty")
 		case errors.Is(err, io.EOF):
 			return objects, nil
-		case err != nil && !otherJSONType && !otherYAMLType:
-			return nil, fmt.Errorf("neither JSON nor YAML: %w", err)
+		case err != nil && isJSON && !otherJSONType:
+			return nil, fmt.Errorf("not valid JSON: %w", err)
+		case err != nil && !isJSON && !otherYAMLType:
+			return nil, metadata.ExplainYAMLError(text, err)
 		case err != nil && strings.Contains(err.Error(), "already defined"):
 			return nil, fmt.Errorf("document %d gives a key twice, as two outputs do that are joined without '---'", number)
 		case o == nil && err == nil:

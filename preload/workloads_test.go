@@ -55,7 +55,7 @@ func TestParseWorkloadsRefusesWhatWouldLookLikeNoImages(t *testing.T) {
 		"NAME   READY   STATUS\nweb    1/1     Running\n": `no "kind"`,
 		strings.TrimSuffix(workloadDump, "kind: List\n"):  "cut short",
 		workloadDump + workloadDump:                       "joined without",
-		`{"items": [`:                                     "neither JSON nor YAML",
+		`{"items": [`:                                     "not valid JSON",
 	} {
 		_, err := preload.ParseWorkloads(strings.NewReader(dump))
 		assert.ErrorContains(t, err, cause)
