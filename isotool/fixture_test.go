@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"crypto/sha512"
 	"encoding/hex"
+	"errors"
 	"io"
 	"io/fs"
 	"net/http"
@@ -48,7 +49,7 @@ func masteredTree(t testing.TB) fstest.MapFS {
 	tree := fstest.MapFS{}
 	for archive := tar.NewReader(bytes.NewReader(gunzip(t, "tree.tar"))); ; {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return tree
 		}
 		require.NoError(t, err)

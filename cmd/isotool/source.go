@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -108,7 +107,7 @@ func sourcePath(arg string) string {
 
 // readTextFile reads a small file, or stdin for "-", however an editor saved it.
 func readTextFile(cmd *cobra.Command, name string, limit int64) (string, error) {
-	var r io.Reader = cmd.InOrStdin()
+	r := cmd.InOrStdin()
 	if name != "-" {
 		file, err := os.Open(name)
 		if err != nil {

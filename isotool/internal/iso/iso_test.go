@@ -110,7 +110,10 @@ func malformed() map[string][]byte {
 	one := func(r []byte, rest ...[]byte) []byte { return build([][]byte{r}, rest...) }
 	longName := rec("F", 0, 0, 0)
 	longName[32] = 250
+	noSize := build(nil)
+	copy(noSize[PrimaryOffset+80:], both(0))
 	return map[string][]byte{
+		"declares a size of 0":     noSize,
 		`entry named ".."`:         one(rec("F", 0, 0, 0, nm(".."))),
 		`entry named "../escape"`:  one(rec("F", 0, 0, 0, nm("../escape"))),
 		`two entries named "a"`:    build([][]byte{rec("F", 0, 0, 0, nm("a")), rec("G", 0, 0, 0, nm("a"))}),

@@ -53,7 +53,6 @@ var (
 
 // Volume is a walked image.
 type Volume struct {
-	Label string
 	// Size is the length that the image declares. The medium may be longer.
 	Size int64
 	Root *Node
@@ -108,7 +107,11 @@ func ParseHead(head []byte) (*Volume, error) {
 	if primary.LogicalBlockSize != SectorSize {
 		return nil, unsupported("its blocks have %d bytes, not %d", primary.LogicalBlockSize, SectorSize)
 	}
-	return &Volume{Label: primary.VolumeIdentifier, Size: sectorOffset(primary.VolumeSpaceSize), Primary: sector}, nil
+	size := sectorOffset(primary.VolumeSpaceSize)
+	if size <= PrimaryOffset {
+		return nil, damaged("it declares a size of %d bytes", size)
+	}
+	return &Volume{Size: size, Primary: sector}, nil
 }
 
 // chooseTree returns the root of the tree with true names: Rock Ridge, else Joliet.
