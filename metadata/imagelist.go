@@ -61,7 +61,7 @@ func parseList(data []byte, normalize func(string) (string, error)) ([]string, e
 			continue
 		}
 		if count++; count > MaxImageListNames {
-			return nil, fmt.Errorf("line %d: %w: the limit is %d names", number, ErrTooLarge, MaxImageListNames)
+			return nil, fmt.Errorf("line %d: %w: the limit is %d names; check that it is the right file", number, ErrTooLarge, MaxImageListNames)
 		}
 		name, err := normalize(line)
 		if err != nil {

@@ -96,7 +96,7 @@ type flattener struct {
 
 func (f *flattener) add(key string, node *yaml.Node, depth int) error {
 	if f.visited++; f.visited > MaxReleaseValues || depth > MaxReleaseDepth || len(key) > maxReleaseKey {
-		return fmt.Errorf("line %d: %w: the limits are %d values, %d levels and keys of %d bytes",
+		return fmt.Errorf("line %d: %w: the limits are %d values, %d levels and keys of %d bytes; check that it is the right file",
 			node.Line, ErrTooLarge, MaxReleaseValues, MaxReleaseDepth, maxReleaseKey)
 	}
 	prefix := key
