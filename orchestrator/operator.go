@@ -70,7 +70,7 @@ func (o *Operator) DryRun(ctx context.Context, plan *upgradeplan.UpgradePlan, is
 	}
 	options, invalid := plan.Options()
 	if invalid != nil {
-		return verdict.refuse(invalid.Error()), nil //nolint:nilerr // An invalid plan is an answer.
+		return verdict.refuse(invalid.Error()), nil
 	}
 	options.Payload = cmp.Or(options.Payload, upgradeplan.PayloadToolkit)
 	findings, err := preflight.Inspector{Reader: o.live, Core: o.core, Dial: o.Dial}.Inspect(ctx, plan, options)
