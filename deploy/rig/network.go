@@ -57,15 +57,22 @@ func (c *Cluster) onNetwork(open func() error) error {
 	}
 	defer namespace.Close()
 
-	result := make(chan error)
-	go func() {
-		// Never unlocked: the runtime then retires the thread instead of reusing it in there.
-		runtime.LockOSThread()
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			result <- fmt.Errorf("entering %s: %w", namespace.Name(), err)
-			return
+	// The thread must come back rather than end: its end would signal the children that it
+	// started with a parent-death signal.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+		return fmt.Errorf("entering %s: %w", namespace.Name(), err)
+	}
+	defer func() {
+		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
+			panic(fmt.Errorf("leaving %s: %w", namespace.Name(), err))
 		}
-		result <- open()
 	}()
-	return <-result
+	return open()
 }
