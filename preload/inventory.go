@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -45,7 +46,7 @@ type Container struct {
 	ImageID digest.Digest
 }
 
-// Flaw says why an image on the node cannot be run, or returns "".
+// Flaw says what an image on the node lacks, or returns "".
 func (inv Inventory) Flaw(image NodeImage) string {
 	if image.ID == "" {
 		return "its manifest is missing or unreadable"
@@ -63,6 +64,12 @@ func (inv Inventory) Flaw(image NodeImage) string {
 		return fmt.Sprintf("it lacks %d of %d layers", lacking, len(image.Layers))
 	}
 	return ""
+}
+
+// CanRun reports whether a container can start from an image without a pull. That holds for a
+// whole image, and for an unpacked one: a pull fetches no layer that is unpacked already.
+func (inv Inventory) CanRun(image NodeImage) bool {
+	return inv.Flaw(image) == "" || len(image.DiffIDs) > 0 && inv.Unpacked[identity.ChainID(image.DiffIDs)]
 }
 
 // state says how much of an image the node holds. An empty id matches any.

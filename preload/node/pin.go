@@ -71,7 +71,7 @@ func (n *Node) PinImages(ctx context.Context, names []string) error {
 		if name, err = metadata.NormalizeName(name); err != nil {
 			return err
 		}
-		if image, ok := s.Images[name]; !ok || s.Flaw(image) != "" {
+		if image, ok := s.Images[name]; !ok || !s.CanRun(image) {
 			absent = append(absent, name)
 		} else if err := n.relabel(ctx, s.records[name], pinLabels(s.records[name].Labels)); err != nil {
 			return err
