@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +29,8 @@ type checkResult struct {
 	// WorkloadImages counts the images that the workloads name.
 	WorkloadImages *int                    `json:"workloadImages,omitempty"`
 	Missing        []preload.WorkloadImage `json:"missing,omitzero"`
+	// Replaced names the workloads' images that are the running release's own.
+	Replaced []string `json:"replaced,omitempty"`
 }
 
 func newCheckCommand() *cobra.Command {
@@ -36,7 +39,8 @@ func newCheckCommand() *cobra.Command {
 		Short: "Tell whether a cluster may upgrade with an ISO, and what else it needs",
 		Long: `With --from, give Harvester's verdict on the upgrade and the rule that decided it.
 With --workloads, list the images that the workloads name and that neither the
-ISO nor the extras hold. SOURCE may also be a repo's URL.
+ISO nor the extras hold; with both, the running release's own images do not
+count. SOURCE may also be a repo's URL.
 
 Exits with 3 if the upgrade is refused or images are missing.`,
 		Example: `  isotool check harvester-v1.8.0-amd64.iso --from v1.7.1 --arch amd64
@@ -88,7 +92,20 @@ func (c *checkCommand) run(cmd *cobra.Command, location string) (result checkRes
 	}
 	held, err := c.heldNames(cmd, source)
 	result.WorkloadImages, result.Missing = new(len(images)), preload.MissingImages(images, held)
-	return result, err
+	if err != nil || !from {
+		return result, err
+	}
+	running, err := source.earlier(cmd.Context(), c.cluster.Version)
+	if err != nil {
+		cmd.PrintErrf("isotool: the ISO gives no image list for %s, so that release's own images count as missing\n", c.cluster.Version)
+	}
+	for _, image := range result.Missing {
+		if slices.Contains(running.Names, image.Name) {
+			result.Replaced = append(result.Replaced, image.Name)
+		}
+	}
+	result.Missing = preload.MissingImages(result.Missing, result.Replaced)
+	return result, cmd.Context().Err()
 }
 
 func (c *checkCommand) heldNames(cmd *cobra.Command, source *side) ([]string, error) {
@@ -159,4 +176,7 @@ func renderCheck(out *textOutput, r checkResult) {
 		out.row()
 	}
 	out.linef("The workloads name %s; %d missing.", count(*r.WorkloadImages, "image"), len(r.Missing))
+	if len(r.Replaced) > 0 {
+		out.linef("Not counted: %s of %s itself, which the upgrade replaces.", count(len(r.Replaced), "image"), r.From)
+	}
 }

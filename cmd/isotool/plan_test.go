@@ -116,6 +116,17 @@ func TestCheckWorkloads(t *testing.T) {
 	assert.JSONEq(t, `{"workloadImages": 2, "missing": []}`, got.stdout)
 }
 
+func TestCheckWorkloadsSetsTheRunningReleaseApart(t *testing.T) {
+	dump := savedAs(t, "dump.yaml", "kind: Pod\nspec: {containers: [{image: rancher/fleet:v0.14.1}]}")
+	got := runIsotool(t, "check", repotest.SampleISO(), "--workloads", dump, "--from", "v1.7.1")
+	assert.Equal(t, 0, got.code, got.stderr)
+	assert.Contains(t, got.stdout, "Not counted: 1 image of v1.7.1")
+
+	got = runIsotool(t, "check", repotest.SampleISO(), "--workloads", dump, "--from", "v1.7.0")
+	assert.Equal(t, 3, got.code)
+	assert.Contains(t, got.stderr, "no image list for v1.7.0")
+}
+
 func TestNodeVerbsCheckTheirUsageFirst(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		assert.Contains(t, runIsotool(t, "preload").stderr, "run the Linux isotool")

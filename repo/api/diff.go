@@ -59,7 +59,7 @@ type Cleanup struct {
 	CurrentDigest string `json:"currentDigest"`
 }
 
-// AllPrevious, as the "from" of /api/v1/cleanup, means every older release that the ISO lists.
+// AllPrevious is the "from" of /api/v1/cleanup that means every older release that the ISO lists.
 const AllPrevious = "all-previous"
 
 // Eligibility is the answer of /api/v1/eligibility.
