@@ -34,6 +34,7 @@ type archive struct {
 	indexer      *Indexer
 	input        input
 	release      string
+	kind         api.Kind
 	architecture string
 
 	names     atomic.Pointer[nameTable]
@@ -108,7 +109,8 @@ func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, err
 		return nil, err
 	}
 	origin := pack.Origin{Archive: filepath.Base(a.Path), Release: a.release, Size: a.Size, Stamp: stamp}
-	key := sha256.Sum256(fmt.Appendf(sample, "\n%s\n%d\n%s", origin.Archive, a.Size, a.architecture))
+	// Two ISOs often hold the same archive. Their stamps differ, so each needs a slot of its own.
+	key := sha256.Sum256(fmt.Appendf(sample, "\n%s\n%d\n%s\n%s\n%s", origin.Archive, a.Size, a.architecture, a.release, a.kind))
 	slot := pack.NewSlot(a.indexer.cacheDir, fmt.Sprintf("%x", key[:16]))
 	if damaged == nil {
 		cached, err := slot.Open(origin)

@@ -115,3 +115,13 @@ func TestAnUnwritableCacheIsTriedAgain(t *testing.T) {
 	require.Eventually(t, func() bool { return catalog.Wait(t.Context()) == nil }, time.Minute, 20*time.Millisecond)
 	requireServed(t, catalog, appImage)
 }
+
+func TestReleasesWithACommonArchiveBothStayWarm(t *testing.T) {
+	dir, cacheDir, pack := indexedRelease(t)
+	archive := archiveOf("images", appImage)
+	next := repotest.Release{Version: "v1.8.1", Archives: []repotest.Archive{archive}}.Dir(t)
+	require.NoError(t, os.Chtimes(filepath.Join(next, archive.Path()), longAgo, longAgo))
+	requireServed(t, newCatalog(t, next, cacheDir), appImage)
+	requireServed(t, newCatalog(t, dir, cacheDir), appImage)
+	assert.False(t, wasRebuilt(t, pack))
+}

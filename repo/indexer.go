@@ -60,6 +60,7 @@ func (x *Indexer) Catalog(release *Release) *Catalog {
 		catalog.archives = append(catalog.archives, x.add(&archive{
 			Archive:      listed,
 			release:      release.Version(),
+			kind:         release.Info().Kind,
 			architecture: release.Info().Architecture,
 			input: fileInput{
 				size:     listed.Size,
