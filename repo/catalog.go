@@ -145,7 +145,11 @@ func (c *Catalog) Image(ctx context.Context, name string) (image api.Image, err 
 // firstWhole takes an image from the first archive that can serve it. It does not pass
 // over one that is still being indexed: the answer must not depend on timing.
 func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
+	first := holders[0]
 	for _, a := range holders {
+		if !a.mayStandInFor(first) {
+			continue
+		}
 		if !a.settled() {
 			return api.Image{}, a, a.stillIndexing()
 		}
@@ -157,11 +161,16 @@ func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
 			return image, a, nil
 		}
 	}
-	first := holders[0]
 	if first.failure != nil {
 		return api.Image{}, first, first.failure
 	}
 	return api.Image{}, first, first.imageFault(first.pack, name)
+}
+
+// mayStandInFor keeps a fault in one archive from giving its tags other content: that of an
+// extra, of an older release or of another architecture.
+func (a *archive) mayStandInFor(other *archive) bool {
+	return a.release == other.release && a.architecture == other.architecture
 }
 
 func (a *archive) stillIndexing() error { return fmt.Errorf("%s is %w", a.Path, ErrIndexing) }

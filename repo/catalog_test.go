@@ -40,12 +40,18 @@ func archiveOf(name string, images ...repotest.Image) repotest.Archive {
 
 func newCatalog(t *testing.T, location, cacheDir string) *repo.Catalog {
 	t.Helper()
+	release := readRelease(t, location)
+	return newIndexer(t, cacheDir).Catalog(release)
+}
+
+func readRelease(t *testing.T, location string) *repo.Release {
+	t.Helper()
 	source, err := isotool.Open(t.Context(), location, isotool.Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, source.Close()) })
 	release, err := repo.ReadRelease(source)
 	require.NoError(t, err)
-	return newIndexer(t, cacheDir).Catalog(release)
+	return release
 }
 
 func newIndexer(t *testing.T, cacheDir string) *repo.Indexer {
@@ -218,4 +224,24 @@ func TestAnOCILayoutDirectoryAsAnExtra(t *testing.T) {
 	catalog, err := newIndexer(t, t.TempDir()).ExtraCatalog(dir, "")
 	require.NoError(t, err)
 	assert.Equal(t, repo.GroupExtra, requireServed(t, catalog, appImage).Group)
+}
+
+func extraOf(t *testing.T, indexer *repo.Indexer, archive []byte) *repo.Catalog {
+	path := filepath.Join(t.TempDir(), "extra.tar")
+	require.NoError(t, os.WriteFile(path, archive, 0o644))
+	catalog, err := indexer.ExtraCatalog(path, "")
+	require.NoError(t, err)
+	return catalog
+}
+
+func TestADamagedArchiveKeepsItsNamesFromOtherContent(t *testing.T) {
+	own, other := archiveOf("images", appImage), archiveOf("images", repotest.Image{Name: appImage.Name})
+	damaged := releaseOf(own)
+	damaged.Files = map[string][]byte{own.Path(): own.Bytes()[:50_000]}
+	older := repotest.Release{Version: "v1.7.1", Archives: []repotest.Archive{other}}
+	indexer := newIndexer(t, t.TempDir())
+	for _, second := range []*repo.Catalog{extraOf(t, indexer, other.Bytes()), indexer.Catalog(readRelease(t, older.Dir(t)))} {
+		_, err := indexer.Catalog(readRelease(t, damaged.Dir(t))).Join(second).Image(t.Context(), appImage.Name)
+		assert.ErrorContains(t, err, "is damaged")
+	}
 }
