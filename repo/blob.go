@@ -55,7 +55,7 @@ func (c *Catalog) OpenBlob(ctx context.Context, repository string, wanted digest
 			return nil, err
 		}
 		blob, err := from.openBlob(context.WithoutCancel(ctx), indexed, indexed.Blobs[wanted])
-		if !errors.Is(err, pack.ErrDamaged) {
+		if !errors.Is(err, pack.ErrDamaged) && !errors.Is(err, pack.ErrStale) {
 			return blob, err
 		}
 		from.discard(indexed, err)
@@ -89,6 +89,9 @@ func (c *Catalog) findBlob(ctx context.Context, repository string, wanted digest
 }
 
 func (a *archive) openBlob(ctx context.Context, indexed *pack.Pack, entry catalog.Entry) (*Blob, error) {
+	if a.input.replaced(indexed.Origin.Stamp) {
+		return nil, pack.ErrStale
+	}
 	stored := entry.Blob
 	if entry.DecodedFrom != "" {
 		stored = indexed.Blobs[entry.DecodedFrom].Blob

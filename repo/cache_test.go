@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -124,4 +125,21 @@ func TestReleasesWithACommonArchiveBothStayWarm(t *testing.T) {
 	requireServed(t, newCatalog(t, next, cacheDir), appImage)
 	requireServed(t, newCatalog(t, dir, cacheDir), appImage)
 	assert.False(t, wasRebuilt(t, pack))
+}
+
+func TestAnArchiveReplacedInADirectoryIsNotReadThroughItsOldIndex(t *testing.T) {
+	for message, change := range map[string]func([]byte) []byte{
+		"is damaged":               func(data []byte) []byte { data[len(data)/2] ^= 1; return data },
+		isotool.ErrChanged.Error(): func(data []byte) []byte { return append([]byte("longer"), data...) },
+	} {
+		dir, cacheDir, _ := indexedRelease(t)
+		catalog, archive := newCatalog(t, dir, cacheDir), filepath.Join(dir, archiveOf("images").Path())
+		image := requireServed(t, catalog, appImage)
+		require.NoError(t, os.Chtimes(archive, longAgo.Add(time.Hour), longAgo.Add(time.Hour)))
+		requireServed(t, catalog, appImage)
+
+		rewrite(t, archive, change)
+		_, err := catalog.OpenBlob(t.Context(), "docker.io/rancher/app", image.Layers[1].Blob.Digest)
+		assert.ErrorContains(t, err, message)
+	}
 }

@@ -64,6 +64,7 @@ func (x *Indexer) Catalog(release *Release) *Catalog {
 			architecture: release.Info().Architecture,
 			input: fileInput{
 				size:     listed.Size,
+				byName:   source.VolumeSize() == 0,
 				stamp:    func() (string, error) { return source.Stamp(listed.Path) },
 				openFile: func(ctx context.Context) (isotool.File, error) { return source.OpenFile(ctx, listed.Path) },
 			},

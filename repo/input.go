@@ -26,6 +26,8 @@ type input interface {
 	identify(ctx context.Context) (sample []byte, stamp string, err error)
 	stream(ctx context.Context) (io.ReadCloser, error)
 	open(ctx context.Context) (isotool.File, error)
+	// replaced reports whether open now leads to other bytes than those that had the stamp.
+	replaced(stamp string) bool
 }
 
 // fileInput is an archive in a source, or one that is a file of its own.
@@ -33,6 +35,16 @@ type fileInput struct {
 	size     int64
 	stamp    func() (string, error)
 	openFile func(context.Context) (isotool.File, error)
+	// byName is set in a directory source. An ISO and an extra are held open and guard themselves.
+	byName bool
+}
+
+func (f fileInput) replaced(stamp string) bool {
+	if !f.byName {
+		return false
+	}
+	now, err := f.stamp()
+	return err == nil && now != stamp // open reports a fault
 }
 
 func (f fileInput) open(ctx context.Context) (isotool.File, error)    { return f.openFile(ctx) }
@@ -44,6 +56,10 @@ func (f fileInput) identify(ctx context.Context) ([]byte, string, error) {
 		return nil, "", err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() != f.size {
+		return nil, "", fmt.Errorf("%w: %w: it had %d bytes and now has %d; put the original back, or restart to use the new one",
+			isotool.ErrRead, isotool.ErrChanged, f.size, info.Size())
+	}
 	length := min(f.size, sampleSize)
 	sample, err := io.ReadAll(io.MultiReader(io.NewSectionReader(file, 0, length), io.NewSectionReader(file, f.size-length, length)))
 	if err != nil {
@@ -101,6 +117,8 @@ func (l layoutInput) stream(context.Context) (io.ReadCloser, error) {
 	}()
 	return reader, nil
 }
+
+func (layoutInput) replaced(string) bool { return false }
 
 func (layoutInput) open(context.Context) (isotool.File, error) {
 	return nil, errors.New("an OCI layout has no archive file")

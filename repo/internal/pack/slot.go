@@ -26,7 +26,8 @@ const (
 // ErrUnwritable marks a cache directory that is full or cannot be written to.
 var ErrUnwritable = errors.New("cannot write the cache")
 
-var errStale = errors.New("the archive has changed since it was indexed")
+// ErrStale marks a pack whose spans may point at other bytes than they did.
+var ErrStale = errors.New("the archive has changed since it was indexed")
 
 // Slot is the place of one archive's pack in a cache directory that processes may share.
 type Slot struct {
@@ -43,7 +44,7 @@ func (s Slot) Open(origin Origin) (*Pack, error) {
 		return nil, err
 	}
 	if pack.Origin.Stamp != origin.Stamp || pack.Origin.Size != origin.Size {
-		return nil, errors.Join(errStale, pack.Close())
+		return nil, errors.Join(ErrStale, pack.Close())
 	}
 	now := time.Now()
 	_ = os.Chtimes(s.stem+lockSuffix, now, now) // a read-only cache is still of use
