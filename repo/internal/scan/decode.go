@@ -65,11 +65,44 @@ func decode(archive io.Reader, emit func(Piece) error) error {
 		if err != nil {
 			return cutShort(err)
 		}
-		return chop(plain, Nowhere, emit)
+		return chop(gzipMembers{plain, buffered}, Nowhere, emit)
 	case Tar:
 		return chop(buffered, 0, emit)
 	default:
 		return errors.New("it is not a tar, gzip or zstd file")
+	}
+}
+
+// gzipMembers reads one gzip member after another, up to the end or to padding.
+type gzipMembers struct {
+	member  *gzip.Reader
+	archive *bufio.Reader
+}
+
+func (g gzipMembers) Read(p []byte) (int, error) {
+	g.member.Multistream(false)
+	n, err := g.member.Read(p)
+	if err == io.EOF {
+		if err = endOfStreams(g.archive); err == nil {
+			err = g.member.Reset(g.archive)
+		}
+	}
+	return n, err
+}
+
+// endOfStreams is called between compressed streams. It returns io.EOF if nothing is left but
+// zeros, with which bsdtar fills its last block when it writes to a pipe.
+func endOfStreams(archive *bufio.Reader) error {
+	next, err := archive.Peek(1)
+	if err != nil || next[0] != 0 {
+		return err
+	}
+	for {
+		if b, err := archive.ReadByte(); err != nil {
+			return err
+		} else if b != 0 {
+			return errors.New("stray bytes follow its compressed data")
+		}
 	}
 }
 

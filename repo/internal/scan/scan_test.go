@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"io"
 	"slices"
@@ -50,14 +51,40 @@ func readAll(t *testing.T, archive []byte) (found []repotest.File, err error) {
 	return found, err
 }
 
+func gzipped(t *testing.T, data []byte) []byte {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err := writer.Write(data)
+	require.NoError(t, errors.Join(err, writer.Close()))
+	return packed.Bytes()
+}
+
+func TestOnlyZerosMayFollowAnArchive(t *testing.T) {
+	plain := repotest.Tar(files[0])
+	for _, archive := range [][]byte{gzipped(t, plain), repotest.ZstdFrame(plain, 1<<20)} {
+		_, err := readAll(t, append(archive, 0, 0, 1))
+		assert.ErrorContains(t, err, "stray bytes")
+	}
+}
+
+func TestEveryCutOfAGzipArchiveIsNoticed(t *testing.T) {
+	archive := gzipped(t, repotest.Tar(repotest.File{Path: "a", Data: repotest.Text(1, 300)}))
+	for length := range len(archive) {
+		_, err := readAll(t, archive[:length])
+		require.Error(t, err, "cut to %d bytes", length)
+	}
+}
+
 func TestMembersOfEveryFraming(t *testing.T) {
 	plain := repotest.Tar(files...)
 	front, back := repotest.ZstdFrame(plain[:100_000], 1<<20), repotest.ZstdFrame(plain[100_000:], 1<<10)
 	for name, archive := range map[string][]byte{
-		"plain":            plain,
-		"one frame":        repotest.ZstdFrame(plain, 64<<10),
-		"two frames":       slices.Concat(front, back),
-		"skippable frames": slices.Concat(skippableFrame, front, skippableFrame, back, skippableFrame),
+		"plain":               plain,
+		"one frame":           repotest.ZstdFrame(plain, 64<<10),
+		"padded zstd":         slices.Concat(front, back, make([]byte, 5000)),
+		"padded gzip members": slices.Concat(gzipped(t, plain[:100_000]), gzipped(t, plain[100_000:]), make([]byte, 5000)),
+		"two frames":          slices.Concat(front, back),
+		"skippable frames":    slices.Concat(skippableFrame, front, skippableFrame, back, skippableFrame),
 	} {
 		found, err := readAll(t, archive)
 		require.NoError(t, err, name)

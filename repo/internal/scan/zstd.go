@@ -69,8 +69,11 @@ func (w *blockWalker) Write(decoded []byte) (int, error) {
 }
 
 func (w *blockWalker) readFrameHeader() error {
+	if err := endOfStreams(w.archive); err != nil {
+		return err
+	}
 	start, err := w.archive.Peek(zstd.HeaderMaxSize)
-	if err != nil && (len(start) == 0 || !errors.Is(err, io.EOF)) {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if err := w.frame.Decode(start); err != nil {
