@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
 
@@ -120,6 +121,16 @@ func TestTooManyMembersAreRefused(t *testing.T) {
 	header := repotest.Tar(repotest.File{Path: "a"})[:tarBlockSize]
 	err := Members(t.Context(), bytes.NewReader(bytes.Repeat(header, MaxMembers+1)), func(*Member) error { return nil })
 	assert.ErrorIs(t, err, ErrUnsupported)
+}
+
+func TestAnOverlongNameIsRefused(t *testing.T) {
+	_, err := readAll(t, repotest.Tar(repotest.File{Path: "a", Link: strings.Repeat("b", MaxNameLength)}))
+	assert.ErrorIs(t, err, ErrUnsupported)
+}
+
+func TestTheWindowIsFoundBehindASkippableFrame(t *testing.T) {
+	assert.Equal(t, 64<<10, Window(slices.Concat(skippableFrame, repotest.ZstdFrame(repotest.Tar(files...), 64<<10))))
+	assert.Zero(t, Window(skippableFrame[:9]))
 }
 
 func TestAReadErrorIsNotTakenForDamage(t *testing.T) {

@@ -11,8 +11,13 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// MaxMembers bounds the files in one archive. Real ones hold about a thousand.
-const MaxMembers = 100_000
+const (
+	// MaxMembers bounds the files in one archive. Real ones hold about a thousand.
+	MaxMembers = 100_000
+	// MaxNameLength bounds a member's name and link target together, since all are kept in
+	// memory. Real ones take under 200 bytes.
+	MaxNameLength = 1024
+)
 
 // event is one step through the tar: a member's header, a piece of it, or its digest,
 // which ends it.
@@ -42,6 +47,8 @@ func (w *tarWalker) walk() error {
 			return cutShort(err)
 		case members == MaxMembers:
 			return fmt.Errorf("%w: it holds more than %d files; split it", ErrUnsupported, MaxMembers)
+		case len(header.Name)+len(header.Linkname) > MaxNameLength:
+			return fmt.Errorf("%w: a file in it has a name of more than %d bytes; save the images again", ErrUnsupported, MaxNameLength)
 		case isSparse(header):
 			return fmt.Errorf("%w: %q is stored as a sparse file; pack it again without that", ErrUnsupported, header.Name)
 		}

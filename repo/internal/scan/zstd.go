@@ -148,8 +148,11 @@ func frameWindow(header zstd.Header) uint64 {
 // Window returns the zstd window of the archive that begins with start, or 0 if it has none.
 func Window(start []byte) int {
 	var header zstd.Header
-	if header.Decode(start) != nil {
-		return 0
+	for header.Decode(start) == nil {
+		if !header.Skippable { // pzstd puts one of those first
+			return int(min(frameWindow(header), MaxWindow))
+		}
+		start = start[min(int64(header.HeaderSize)+int64(header.SkippableSize), int64(len(start))):]
 	}
-	return int(min(frameWindow(header), MaxWindow))
+	return 0
 }
