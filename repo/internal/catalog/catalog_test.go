@@ -91,6 +91,12 @@ func TestArchivesThatAreRefused(t *testing.T) {
 	}
 }
 
+func TestTheUnpackedSizeOfAGzipLayer(t *testing.T) {
+	assert.EqualValues(t, 16<<20, (&gzipTrailer{0, 0, 0, 1}).unpackedSize(5<<20))
+	assert.EqualValues(t, int64(4<<30+16<<20), (&gzipTrailer{0, 0, 0, 1}).unpackedSize(1<<30), "the length wraps")
+	assert.EqualValues(t, assumedRatio*5<<20, (&gzipTrailer{}).unpackedSize(5<<20), "the last member is empty")
+}
+
 // FuzzBuild changes what leads to the blobs, since a changed blob only fails its digest.
 func FuzzBuild(f *testing.F) {
 	isEntryPoint := func(file repotest.File) bool { return file.Path == "manifest.json" || file.Path == "index.json" }

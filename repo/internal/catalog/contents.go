@@ -20,8 +20,8 @@ const (
 	// MaxDocumentSize bounds a manifest, an index and a config. Real ones are a few KiB.
 	MaxDocumentSize = 8 << 20
 	maxLinkHops     = 16
-	// assumedZstdRatio sizes a zstd layer's tar, which that format need not state.
-	assumedZstdRatio = 3
+	// assumedRatio sizes the tar of a compressed layer that does not state it.
+	assumedRatio = 3
 )
 
 // member is one regular file of the archive.
@@ -91,7 +91,7 @@ func store(file *scan.Member, splicer *splice.Splicer, cache Cache) (*member, er
 		stored.unpackedSize = trailer.unpackedSize(stored.size)
 	case scan.Zstd:
 		stored.blob, err = splice.Locate(cache, file, io.Discard)
-		stored.unpackedSize *= assumedZstdRatio
+		stored.unpackedSize *= assumedRatio
 	default:
 		stored.blob, err = splice.Copy(cache, file)
 	}
@@ -160,6 +160,9 @@ func (t *gzipTrailer) Write(p []byte) (int, error) {
 
 func (t *gzipTrailer) unpackedSize(packedSize int64) int64 {
 	size := int64(binary.LittleEndian.Uint32(t[:]))
+	if size == 0 { // eStargz ends with an empty member, which says nothing of those before
+		return packedSize * assumedRatio
+	}
 	for size < packedSize-packedSize/100-1<<20 {
 		size += 1 << 32
 	}
