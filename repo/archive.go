@@ -56,6 +56,8 @@ type ArchiveError struct {
 	Err  error
 	// Temporary marks a fault of the source or the cache disk. Indexing is tried again.
 	Temporary bool
+
+	extra bool
 }
 
 func (e *ArchiveError) Error() string {
@@ -64,6 +66,10 @@ func (e *ArchiveError) Error() string {
 		return fmt.Sprintf("%s: %v; make room there or choose another --cache-dir", e.Path, e.Err)
 	case e.Temporary, errors.Is(e.Err, scan.ErrUnsupported):
 		return fmt.Sprintf("%s: %v", e.Path, e.Err)
+	case e.extra && errors.Is(e.Err, catalog.ErrNoNames):
+		return fmt.Sprintf("%s: %v; save them under full names such as example.com/app:v1", e.Path, e.Err)
+	case e.extra && (errors.Is(e.Err, scan.ErrFormat) || errors.Is(e.Err, catalog.ErrNoImages)):
+		return fmt.Sprintf("%s: %v; give what `docker save`, `ctr images export`, crane or skopeo writes", e.Path, e.Err)
 	case errors.Is(e.Err, fs.ErrNotExist):
 		return fmt.Sprintf("%s is missing; get a new copy", e.Path)
 	default:
@@ -156,6 +162,7 @@ func (a *archive) publish(loaded *pack.Pack) {
 
 func (a *archive) fail(err error) *ArchiveError {
 	failure := &ArchiveError{Path: a.Path, Err: err, Temporary: errors.Is(err, isotool.ErrRead) || errors.Is(err, pack.ErrUnwritable)}
+	failure.extra = a.Group == GroupExtra
 	a.indexer.log.Error("an archive cannot be served", "error", failure)
 	a.indexer.update(func() { a.state, a.failure, a.wanted, a.decoding = api.IndexFailed, failure, false, false })
 	return failure

@@ -21,6 +21,12 @@ const (
 	maxIndexDepth      = 4
 )
 
+// The faults of an archive that decodes, and was perhaps only saved the wrong way.
+var (
+	ErrNoImages = errors.New("it holds neither manifest.json nor index.json, so it is no image archive")
+	ErrNoNames  = errors.New("none of its images has a name")
+)
+
 // savedImage is one name in an archive, with the members that it leads to.
 type savedImage struct {
 	name  string
@@ -45,7 +51,7 @@ type document struct {
 // savedImages follows index.json, as containerd does, and manifest.json for other names.
 func (c *contents) savedImages(architecture string) ([]savedImage, error) {
 	if !c.has(ocispec.ImageIndexFile) && !c.has(dockerManifestFile) {
-		return nil, errors.New("it holds neither manifest.json nor index.json, so it is no image archive")
+		return nil, ErrNoImages
 	}
 	index, err := readFile[ocispec.Index](c, ocispec.ImageIndexFile)
 	if err != nil {
@@ -84,7 +90,7 @@ func (c *contents) savedImages(architecture string) ([]savedImage, error) {
 		}
 	}
 	if len(images) == 0 && len(index.Manifests)+len(entries) > 0 {
-		return nil, errors.New("none of its images has a name; save them under full names such as example.com/app:v1")
+		return nil, ErrNoNames
 	}
 	return images, nil
 }

@@ -15,6 +15,8 @@ var (
 	ErrCutShort = errors.New("it ends in the middle")
 	// ErrUnsupported means that the archive may be sound but is past a limit.
 	ErrUnsupported = errors.New("it cannot be read")
+	// ErrFormat means that the archive does not begin as one.
+	ErrFormat = errors.New("it is not a tar, gzip or zstd file")
 )
 
 // Format is what a stream's first bytes say about it.
@@ -69,7 +71,7 @@ func decode(archive io.Reader, emit func(Piece) error) error {
 	case Tar:
 		return chop(buffered, 0, emit)
 	default:
-		return errors.New("it is not a tar, gzip or zstd file")
+		return ErrFormat
 	}
 }
 
