@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -19,6 +20,11 @@ import (
 
 // Plain-text entries are left out: a mistyped hash would become a password.
 var hashFormats = []htpasswd.PasswdParser{htpasswd.AcceptBcrypt, htpasswd.AcceptMd5, htpasswd.AcceptSha, htpasswd.AcceptCryptSha}
+
+// passwordEntry matches a user and a whole hash in one of those formats, and then nginx's optional
+// comment. The library takes a cut or commented hash without a word, and no password matches it.
+var passwordEntry = regexp.MustCompile(
+	`^([^:]+:(?:\$2[abxy]?\$\d\d\$[^:\s]{53}|\$(?:apr)?1\$[^:$]*\$[^:\s]{22}|\{SHA\}[^:\s]{28}|\$5\$[^:]*\$[^:\s]{43}|\$6\$[^:]*\$[^:\s]{86}))(?::.*)?$`)
 
 // passwords checks basic credentials against an htpasswd file.
 type passwords struct {
@@ -43,7 +49,7 @@ func newPasswords(path string, log *slog.Logger) (*passwords, error) {
 func readPasswordFile(path string) (*passwordFile, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; make the password file with `htpasswd -cB FILE USER`", err)
 	}
 	defer file.Close()
 	text, err := metadata.ReadText(file, metadata.MaxDocumentSize)
@@ -56,7 +62,11 @@ func readPasswordFile(path string) (*passwordFile, error) {
 			continue
 		}
 		// The library's own error would quote the line, which may be a password.
-		malformed := false
+		entry := passwordEntry.FindStringSubmatch(line)
+		malformed := entry == nil
+		if !malformed {
+			line = entry[1]
+		}
 		if _, err := htpasswd.NewFromReader(strings.NewReader(line), hashFormats, func(error) { malformed = true }); err != nil || malformed {
 			return nil, fmt.Errorf("%s: line %d is not user:hash; write it with `htpasswd -B`", path, i+1)
 		}

@@ -38,7 +38,7 @@ func basic(credentials string) []string {
 func TestPasswordsGuardAllButHealth(t *testing.T) {
 	var logs bytes.Buffer
 	// The second line is `openssl passwd -apr1 -salt salt open`, the form that htpasswd defaults to.
-	file := writeTemp(t, "htpasswd", []byte("\ufeff# users\r\n"+userLine(t, "node", "s3cret")+"md5:$apr1$salt$.GqjPUFN/bZBc8acjwZ.4/"))
+	file := writeTemp(t, "htpasswd", []byte("\ufeff# users\r\n"+userLine(t, "node", "s3cret")+"md5:$apr1$salt$.GqjPUFN/bZBc8acjwZ.4/:a comment"))
 	s := serving(t, server.Config{HtpasswdFile: file, Logger: slog.New(slog.NewTextHandler(&logs, &slog.HandlerOptions{Level: slog.LevelDebug}))})
 	for _, path := range []string{"/", squashfs, shellManifest, "/api/v1/status", "/metrics", "/version.yaml", "/charts/", "/healthz/../metrics"} {
 		for _, wrong := range [][]string{nil, basic("node:guess"), basic("other:s3cret")} {
@@ -62,7 +62,9 @@ func TestPasswordsGuardAllButHealth(t *testing.T) {
 }
 
 func TestABadPasswordFileIsRefusedWithoutQuotingIt(t *testing.T) {
-	for content, message := range map[string]string{"\nnode:s3cret\n": "line 2 is not user:hash", "# nobody\n": "names no user"} {
+	for content, message := range map[string]string{
+		"\nnode:s3cret\n": "line 2 is not user:hash", "# nobody\n": "names no user", "cut:$apr1$salt$.GqjPUFN/bZB": "line 1 is not user:hash",
+	} {
 		_, err := server.New(server.Config{
 			Releases: []server.Release{releaseAt(t, repotest.SampleISO())}, HtpasswdFile: writeTemp(t, "htpasswd", []byte(content)),
 		})
