@@ -18,6 +18,8 @@ type reloading[T any] struct {
 	mu    sync.Mutex
 	stamp string
 	value T
+	// failed makes get try again: a chown or chmod cures a file and leaves its stamp alone.
+	failed bool
 }
 
 func newReloading[T any](log *slog.Logger, load func() (T, error), paths ...string) (*reloading[T], error) {
@@ -31,14 +33,15 @@ func newReloading[T any](log *slog.Logger, load func() (T, error), paths ...stri
 func (r *reloading[T]) get() T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if stamp := r.currentStamp(); stamp != r.stamp {
-		r.stamp = stamp
-		if value, err := r.load(); err != nil {
-			r.log.Error("keeping what was read before", "error", err)
-		} else {
+	if stamp := r.currentStamp(); stamp != r.stamp || r.failed {
+		value, err := r.load()
+		if err == nil {
 			r.value = value
 			r.log.Info("read again", "file", r.paths[0])
+		} else if stamp != r.stamp {
+			r.log.Error("keeping what was read before", "error", err)
 		}
+		r.stamp, r.failed = stamp, err != nil
 	}
 	return r.value
 }
