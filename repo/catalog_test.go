@@ -130,7 +130,9 @@ func TestEveryFormInEveryCompression(t *testing.T) {
 				for _, saved := range archive.Images {
 					requireServed(t, catalog, saved)
 				}
-				assert.Equal(t, []string{"stable", "v1"}, catalog.Tags("docker.io/rancher/app"))
+				tags, err := catalog.Tags(t.Context(), "docker.io/rancher/app")
+				require.NoError(t, err)
+				assert.Equal(t, []string{"stable", "v1"}, tags)
 			})
 		}
 	}
@@ -256,4 +258,12 @@ func TestAnExtraOfTheWrongKindIsNotCalledDamaged(t *testing.T) {
 		require.ErrorContains(t, err, advice)
 		assert.NotContains(t, err.Error(), "damaged")
 	}
+}
+
+func TestTagsIncludeThoseOfAnExtraNotYetIndexed(t *testing.T) {
+	release, indexer := readRelease(t, releaseOf(archiveOf("images", appImage)).Dir(t)), newIndexer(t, t.TempDir())
+	extra := extraOf(t, indexer, archiveOf("extra", repotest.Image{Name: appImage.Name + "-fix"}).Bytes())
+	tags, err := indexer.Catalog(release).Join(extra).Tags(t.Context(), "docker.io/rancher/app")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"v1", "v1-fix"}, tags)
 }

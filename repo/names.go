@@ -63,13 +63,16 @@ func (c *Catalog) Repositories(ctx context.Context) ([]string, error) {
 	return sortedSet(repositories), nil
 }
 
-// Tags returns a repository's tags, sorted.
-func (c *Catalog) Tags(repository string) []string {
+// Tags returns a repository's tags, sorted. It waits only for extras, and the error is ErrIndexing.
+func (c *Catalog) Tags(ctx context.Context, repository string) ([]string, error) {
+	if err := c.awaitExtras(ctx); err != nil {
+		return nil, err
+	}
 	var tags []string
 	for _, a := range c.archives {
 		tags = append(tags, a.names.Load().tags[repository]...)
 	}
-	return slices.DeleteFunc(sortedSet(tags), func(tag string) bool { return strings.Contains(tag, ":") }) // digests
+	return slices.DeleteFunc(sortedSet(tags), func(tag string) bool { return strings.Contains(tag, ":") }), nil // digests
 }
 
 // Resolve returns the full name of the repository that a registry client means by name: a

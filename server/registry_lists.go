@@ -21,7 +21,11 @@ func serveTags(w http.ResponseWriter, r registryRequest) error {
 	if err != nil {
 		return err
 	}
-	tags, err := page(w, r.Request, r.catalog.Tags(repository))
+	all, err := r.catalog.Tags(r.lookup, repository)
+	if err != nil {
+		return err
+	}
+	tags, err := page(w, r.Request, all)
 	if err == nil {
 		writeJSON(w, http.StatusOK, tagList{Name: r.name, Tags: tags})
 	}
