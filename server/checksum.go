@@ -40,7 +40,8 @@ func (s *Server) startHashing(site *site) {
 		for {
 			c.bytesDone.Store(0)
 			c.sum, c.err = source.SHA512(s.ctx, c.expected, func(n int64) { c.bytesDone.Add(n) })
-			if !errors.Is(c.err, isotool.ErrRead) || errors.Is(c.err, isotool.ErrChanged) {
+			// With no sum to enforce the server lives on, and the original may yet be put back.
+			if !errors.Is(c.err, isotool.ErrRead) || errors.Is(c.err, isotool.ErrChanged) && c.expected != "" {
 				break
 			}
 			s.log.Error("hashing failed and will start again", "error", c.err)
@@ -58,6 +59,23 @@ func (s *Server) startHashing(site *site) {
 			s.log.Info("the checksum matches", "source", source.Name())
 		}
 	})
+}
+
+// awaitHash waits for the ISO's sum as long as the ISO reads, since hashing tries for ever.
+func (s *Server) awaitHash(ctx context.Context, site *site) error {
+	for {
+		if err := site.release.Source().Check(ctx); err != nil {
+			return err
+		}
+		s.startHashing(site)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-site.checksum.done:
+			return site.checksum.err
+		case <-time.After(hashRetryPause):
+		}
+	}
 }
 
 func (c *checksum) finished() bool {

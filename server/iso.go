@@ -68,12 +68,6 @@ func (s *Server) serveVersion(site *site, w http.ResponseWriter, r *http.Request
 		refuse(w, r, http.StatusConflict, "a cluster cannot upgrade from a net-install ISO; serve the full one")
 		return
 	}
-	s.startHashing(site)
-	select {
-	case <-r.Context().Done():
-		return
-	case <-site.checksum.done:
-	}
 	manifest, err := s.renderVersion(site, r)
 	if err != nil {
 		refuse(w, r, http.StatusServiceUnavailable, err.Error())
@@ -84,10 +78,7 @@ func (s *Server) serveVersion(site *site, w http.ResponseWriter, r *http.Request
 }
 
 func (s *Server) renderVersion(site *site, r *http.Request) ([]byte, error) {
-	if site.checksum.err != nil {
-		return nil, site.checksum.err
-	}
-	if err := site.release.Source().Check(r.Context()); err != nil {
+	if err := s.awaitHash(r.Context(), site); err != nil {
 		return nil, err
 	}
 	releaseFile, err := site.release.Source().Stat(metadata.ReleasePath)

@@ -70,6 +70,18 @@ func TestVersionPointsAtAnISOWithItsSum(t *testing.T) {
 	assert.Equal(t, "https://proxy.example/repo/iso/harvester-v1.8.0-amd64.iso", behindProxy.version("/version.yaml").ISOURL)
 }
 
+func TestVersionComesBackWithTheISO(t *testing.T) {
+	iso := sampleISOBytes(t)
+	path := writeTemp(t, "harvester.iso", iso)
+	s := serving(t, server.Config{Releases: []server.Release{releaseAt(t, path)}, LazyIndex: true})
+	require.NoError(t, os.Truncate(path, 100_000))
+	assert.Equal(t, http.StatusServiceUnavailable, s.get("/version.yaml").status)
+
+	require.NoError(t, os.WriteFile(path, iso, 0o644))
+	s.awaitStatus("/version.yaml", http.StatusOK)
+	assert.Equal(t, sha512Of(iso), s.version("/version.yaml").ISOChecksum)
+}
+
 func TestAWrongSumServesNothing(t *testing.T) {
 	release := releaseAt(t, repotest.SampleISO())
 	release.SHA512 = sha512Of(nil)
