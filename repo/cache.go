@@ -42,7 +42,7 @@ type CacheEntry struct {
 func ListCache(dir string) ([]CacheEntry, error) {
 	packs, err := pack.List(dir)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read the cache: %w; check --cache-dir", err)
 	}
 	entries := make([]CacheEntry, len(packs))
 	for i, p := range packs {

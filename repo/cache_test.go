@@ -143,3 +143,8 @@ func TestAnArchiveReplacedInADirectoryIsNotReadThroughItsOldIndex(t *testing.T) 
 		assert.ErrorContains(t, err, message)
 	}
 }
+
+func TestACacheThatCannotBeListedNamesTheWayOut(t *testing.T) {
+	_, err := repo.ListCache(repotest.SampleISO())
+	assert.ErrorContains(t, err, "check --cache-dir")
+}

@@ -3,6 +3,7 @@ package repo
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -159,6 +160,9 @@ func (c *Client) do(request *http.Request) (*http.Response, error) {
 	location := isotool.RedactURL(request.URL.String())
 	response, err := c.http.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			return nil, fmt.Errorf("%s: %w; give the server's CA with --ca-file", location, failed.Err)
+		}
 		return nil, fmt.Errorf("%s: %w", location, failed.Err)
 	} else if err != nil {
 		return nil, err

@@ -96,3 +96,12 @@ func TestImagesWaitsForTheIndex(t *testing.T) {
 	_, err = scripted(t, answer(200, "<html>")).Images(t.Context())
 	assert.ErrorContains(t, err, "does not answer as a repo does")
 }
+
+func TestAnUntrustedRepoNamesTheWayOut(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	client, err := repo.NewClient(server.URL, nil)
+	require.NoError(t, err)
+	_, err = client.Images(t.Context())
+	assert.ErrorContains(t, err, "--ca-file")
+}
