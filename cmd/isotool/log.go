@@ -19,7 +19,7 @@ func newLogger(cmd *cobra.Command) *slog.Logger {
 		options.Level = slog.LevelDebug
 	}
 	if cmd.Flag("log-format").Value.String() == string(formatJSON) {
-		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+		return slog.New(slog.NewJSONHandler(aboveBar{cmd.ErrOrStderr()}, options))
 	}
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+	return slog.New(slog.NewTextHandler(aboveBar{cmd.ErrOrStderr()}, options))
 }

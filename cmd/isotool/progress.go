@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,19 +41,43 @@ func showProgress(cmd *cobra.Command, label string, progress byteProgress) (stop
 	}
 }
 
+// drawn holds the bar that is on the process's one terminal, if any.
+var drawn struct {
+	sync.Mutex
+	bars *mpb.Progress
+}
+
+// aboveBar writes by way of the bar, whose next redraw would otherwise erase the line.
+type aboveBar struct{ stderr io.Writer }
+
+func (w aboveBar) Write(p []byte) (int, error) {
+	drawn.Lock()
+	defer drawn.Unlock()
+	if drawn.bars != nil {
+		return drawn.bars.Write(p)
+	}
+	return w.stderr.Write(p)
+}
+
 func drawBar(ctx context.Context, cmd *cobra.Command, label string, progress byteProgress) {
-	bars := mpb.New(mpb.WithOutput(cmd.ErrOrStderr()), mpb.WithWidth(30), mpb.WithRefreshRate(barInterval))
+	bars := mpb.New(mpb.WithOutput(cmd.ErrOrStderr()), mpb.WithWidth(30), mpb.WithAutoRefresh(), mpb.WithRefreshRate(barInterval))
 	bar := bars.AddBar(0,
 		mpb.PrependDecorators(decor.Name(label+" ")),
 		mpb.AppendDecorators(
 			decor.CountersKibiByte(" % .1f of % .1f"),
 			decor.AverageSpeed(decor.SizeB1024(0), "  % .0f"),
 		))
+	drawn.Lock()
+	drawn.bars = bars
+	drawn.Unlock()
 	every(ctx, barInterval, func() {
 		done, total := progress()
 		bar.SetTotal(max(total, done), false)
 		bar.SetCurrent(done)
 	})
+	drawn.Lock()
+	defer drawn.Unlock()
+	drawn.bars = nil
 	bar.Abort(true)
 	bars.Wait()
 }
