@@ -51,7 +51,7 @@ func (p *pass) fetchArchives(ctx context.Context) error {
 func (p *pass) fetchArchive(ctx context.Context, archive *stagedArchive, decoder *zstd.Decoder) error {
 	layers := p.layersIn(archive)
 	file := archive.file
-	if archive.placed && len(layers) == 0 {
+	if archive.checked && len(layers) == 0 {
 		return nil
 	} else if !archive.placed {
 		file += partSuffix
@@ -61,7 +61,7 @@ func (p *pass) fetchArchive(ctx context.Context, archive *stagedArchive, decoder
 	}
 	err := p.readArchive(ctx, file, decoder, layers)
 	if errors.Is(err, ErrCorrupt) {
-		archive.have, archive.placed = 0, false
+		archive.have, archive.placed, archive.checked = 0, false, false
 		if err := os.RemoveAll(archive.file + partSuffix); err != nil {
 			return stagingError(err)
 		}
@@ -123,9 +123,12 @@ func (p *pass) readArchive(ctx context.Context, name string, decoder *zstd.Decod
 	}
 	stream := localRead{Reader: corruptOnError{decoded}, ctx: ctx, progress: p.Progress}
 	members := tar.NewReader(stream)
-	for {
+	for first := true; ; first = false {
 		header, err := members.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && first {
+			// A power cut can leave zeros, which read as an empty tar with no checksum to fail.
+			return fmt.Errorf("%w: it holds no file", ErrCorrupt)
+		} else if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, stream)
 			return err
 		} else if errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, ErrCorrupt) {

@@ -89,7 +89,7 @@ func (p *pass) markLoaded(result *api.PreloadResult) {
 
 func (p *pass) idle() bool {
 	return !slices.ContainsFunc(p.plan.Steps, p.hasWork) &&
-		!slices.ContainsFunc(p.staged, func(a *stagedArchive) bool { return len(a.toPlace()) > 0 })
+		!slices.ContainsFunc(p.staged, func(a *stagedArchive) bool { return !a.checked || !a.listPlaced })
 }
 
 func (p *pass) hasWork(step preload.Step) bool {

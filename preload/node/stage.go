@@ -41,11 +41,15 @@ type stagedArchive struct {
 	api.Archive
 	// hostDir is the directory as the node knows it; file and listFile are as we reach them.
 	hostDir, file, listFile string
+	// checkedFile is checkedRecord as we reach it.
+	checkedFile string
 	// list and tail are the repo's.
 	list, tail []byte
 	// have counts the archive's bytes that are already on the disk.
 	have               int64
 	placed, listPlaced bool
+	// checked reports a placed archive that has not changed since a run decoded it.
+	checked bool
 }
 
 func (r *run) planStaging(ctx context.Context) ([]*stagedArchive, error) {
@@ -65,6 +69,9 @@ func (r *run) planStaging(ctx context.Context) ([]*stagedArchive, error) {
 		}
 		if filepath.Dir(a.file) != dir || filepath.Dir(a.listFile) != dir {
 			return nil, fmt.Errorf("the repo names an archive %q with the list %q, which are no file names", archive.Path, archive.List)
+		}
+		if a.checkedFile, err = r.hostPath(checkedRecord); err != nil {
+			return nil, err
 		}
 		if archive.Size == 0 {
 			return nil, fmt.Errorf("%s is missing or empty in the repo; check the ISO with 'isotool verify'", archive.Path)
@@ -100,6 +107,7 @@ func (a *stagedArchive) inspect() {
 	} else if info, err := os.Stat(a.file + partSuffix); err == nil && info.Size() <= a.Size {
 		a.have = info.Size()
 	}
+	a.checked = a.placed && a.wasChecked()
 	list, err := os.ReadFile(a.listFile)
 	a.listPlaced = err == nil && bytes.Equal(list, a.list)
 }
@@ -173,7 +181,7 @@ func (p *pass) placeArchives() error {
 			}
 		}
 	}
-	return nil
+	return stagingError(noteChecked(p.staged))
 }
 
 func stagingError(err error) error {
