@@ -20,6 +20,7 @@ type cleanupCommand struct {
 	options                        node.CleanupOptions
 	from, planFile, keepFile       string
 	allPrevious, keepPins, unstage bool
+	skipVersionCheck               bool
 }
 
 func newCleanupCommand() *cobra.Command {
@@ -31,7 +32,8 @@ release our pins.
 
 OLD is a version that the repo's ISO lists, the old ISO, or a file with one image
 name a line. An image stays if it is in the new release, used by a container,
-pinned by someone else, named by --keep, or on Harvester's retain list.`,
+pinned by someone else, named by --keep, or on Harvester's retain list.
+Nothing is removed from a node that has not been upgraded to the new release.`,
 		Example: `  isotool cleanup --repo http://repo:8080 --from v1.7.1
   curl -fo plan.json 'http://repo:8080/api/v1/cleanup?from=v1.7.1'
   isotool cleanup --plan plan.json --yes`,
@@ -47,6 +49,7 @@ pinned by someone else, named by --keep, or on Harvester's retain list.`,
 	flags.BoolVar(&c.options.Apply, "yes", false, "carry the plan out")
 	flags.BoolVar(&c.keepPins, "keep-pins", false, "leave the new release's images pinned")
 	flags.BoolVar(&c.unstage, "unstage", false, "also remove the RKE2 archives that preload placed")
+	flags.BoolVar(&c.skipVersionCheck, "skip-version-check", false, "act even if this node does not run the new release")
 	cmd.RunE = c.run(c.checkUsage, c.clean)
 	return cmd
 }
@@ -85,6 +88,9 @@ func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.Nod
 	if err != nil {
 		return err
 	}
+	if err := c.checkRelease(cmd, n, list.To); err != nil {
+		return err
+	}
 	result, err := n.Cleanup(cmd.Context(), list, c.options)
 	if err != nil && !result.Applied {
 		return err
@@ -105,6 +111,20 @@ func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.Nod
 		err = cmp.Or(err, unstageErr)
 	}
 	return cmp.Or(printResult(cmd, *c.format, result, renderCleanup), err)
+}
+
+// checkRelease only warns when nothing is to be removed, since a plan is worth seeing beforehand.
+func (c *cleanupCommand) checkRelease(cmd *cobra.Command, n *node.Node, version string) error {
+	err := n.CheckRelease(version)
+	if err == nil || c.skipVersionCheck {
+		return nil
+	}
+	err = fmt.Errorf("%w; clean up once the node runs %s, or pass --skip-version-check", err, version)
+	if c.options.Apply {
+		return err
+	}
+	cmd.PrintErrln("warning: --yes would be refused:", printable(err.Error()))
+	return nil
 }
 
 func (c *cleanupCommand) list(cmd *cobra.Command) (list api.Cleanup, err error) {

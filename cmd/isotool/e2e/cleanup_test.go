@@ -132,6 +132,32 @@ func TestCleanupFromASavedPlan(t *testing.T) {
 	})
 }
 
+func TestCleanupWaitsForTheNodesUpgrade(t *testing.T) {
+	old, release := repotest.Sample()
+	n := testNode{harness.StartContainerd(t, harness.Containerd2), t, harness.Serve(t, release.Dir(t)).URL}
+	n.install(old.Archives...)
+	n.preload("--pin")
+	root, before := t.TempDir(), n.Images(t)
+	releaseFile := filepath.Join(root, "etc/harvester-release.yaml")
+	args := []string{"--all-previous", "--host-root", root}
+
+	for _, running := range []string{old.Version, release.Version + "-rc1", "v1.9.0"} {
+		harness.WriteFile(t, releaseFile, "harvester: "+running+"\n")
+		_, message := nodeRun[api.CleanupResult](n, 1, "cleanup", append(args, "--yes")...)
+		assert.Contains(t, message, releaseFile+": this node runs "+running)
+	}
+	assert.Equal(t, before, n.Images(t), "no image and no pin has gone")
+	plan, warning := nodeRun[api.CleanupResult](n, 0, "cleanup", args...)
+	assert.Positive(t, plan.BytesFreed)
+	assert.Contains(t, warning, "--yes would be refused")
+
+	assert.Positive(t, n.cleanup(append(args, "--yes", "--skip-version-check")...).BytesFreed)
+	for _, running := range []string{release.Version, "f024f49a"} {
+		harness.WriteFile(t, releaseFile, "harvester: "+running+"\n")
+		assert.True(t, n.cleanup(append(args, "--yes")...).Applied)
+	}
+}
+
 func TestCleanupSurvivesKills(t *testing.T) {
 	old, release := repotest.Sample()
 	onEachContainerd(t, release, func(t *testing.T, n testNode) {
