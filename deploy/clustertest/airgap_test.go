@@ -31,8 +31,10 @@ func TestAirGap(t *testing.T) {
 
 	first := s.publish(t, s.nextRelease(t))
 	page.run(t, "Fetch the release")
-	s.kubectl(t, "create", "deployment", "in-the-iso", "--replicas=0", "--image="+fleetImage+first.Version)
+	// Harvester's own workloads name the running release's images, which the new ISO lacks.
+	s.kubectl(t, "create", "deployment", "fleet", "--replicas=0", "--image="+fleetImage+s.current.Version)
 	page.run(t, "Check what else to bring")
+	s.kubectl(t, "delete", "deployment", "fleet")
 	page.run(t, "Start the mirror")
 	for _, node := range s.Nodes {
 		require.NotContains(t, strings.Join(s.imageNames(t, node), " "), "upgrade-repo")

@@ -187,10 +187,10 @@ metadata:
     app.kubernetes.io/name: upgrade-manager
     app.kubernetes.io/part-of: upgrade-repo
 rules:
-  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans], verbs: [get, list, watch, update, patch]}
-  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/status], verbs: [get, update, patch]}
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans], verbs: [get, list, watch, patch]}
+  - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/status], verbs: [update]}
   - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/finalizers], verbs: [update]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   # Each kubelet's disk use and collection threshold.
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
   # Admission checks.
@@ -241,13 +241,14 @@ metadata:
     app.kubernetes.io/part-of: upgrade-repo
 rules:
   # Jobs here can run as service account harvester, so this amounts to cluster-admin.
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete, deletecollection]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete, deletecollection]}
-  - {apiGroups: [""], resources: [services, configmaps], verbs: [get, list, watch, create, patch, delete, deletecollection]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, deletecollection]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch, create, deletecollection]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
-  - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, deletecollection]}
   - {apiGroups: [harvesterhci.io], resources: [upgrades], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [harvesterhci.io], resources: [versions], verbs: [get]}
 ---
@@ -261,7 +262,7 @@ metadata:
     app.kubernetes.io/part-of: upgrade-repo
 rules:
   # Rancher's drain handshake is in annotations of the machine-plan Secrets.
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch, patch]}
   - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, patch]}
   - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, list, patch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list]}
