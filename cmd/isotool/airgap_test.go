@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -70,12 +71,12 @@ func TestFetchTakesEveryFormOfChecksum(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		got := runIsotool(t, append([]string{"fetch", args[0], dir}, args[1:]...)...)
-		require.Equal(t, exitDone, got.code, got.stderr)
+		require.Equal(t, cli.ExitDone, got.code, got.stderr)
 		assert.Contains(t, got.stdout, "The checksum matches")
 		assert.FileExists(t, filepath.Join(dir, s.iso))
 	}
 	assert.Contains(t, runIsotool(t, "fetch", s.url+s.iso, t.TempDir()).stdout, "authenticity was not checked")
-	assert.Equal(t, exitNo, runIsotool(t, "fetch", s.url+s.iso, t.TempDir(), "--sha512", strings.Repeat("0", 128)).code)
+	assert.Equal(t, cli.ExitNo, runIsotool(t, "fetch", s.url+s.iso, t.TempDir(), "--sha512", strings.Repeat("0", 128)).code)
 }
 
 func TestFetchRefusesAMalformedChecksumBeforeAnyRequest(t *testing.T) {
@@ -83,7 +84,7 @@ func TestFetchRefusesAMalformedChecksumBeforeAnyRequest(t *testing.T) {
 	for _, sum := range []string{"", s.sum[:64], s.sum[1:] + "g", "absent.sha512", s.put(t, "bad.sha512", "abc  "+s.iso)} {
 		for _, location := range []string{s.iso, "version.yaml"} {
 			got := runIsotool(t, "fetch", s.url+location, t.TempDir(), "--sha512", sum)
-			assert.Equal(t, exitUsage, got.code, got.stderr)
+			assert.Equal(t, cli.ExitUsage, got.code, got.stderr)
 		}
 	}
 	assert.Zero(t, s.requests.Load())
@@ -93,19 +94,19 @@ func TestFetchKeepsCredentialsFromAHostThatADownloadNames(t *testing.T) {
 	s, other := newReleaseSite(t), newReleaseSite(t)
 	s.put(t, "version.yaml", s.version(other.url+other.iso))
 	got := runIsotool(t, "fetch", s.url+"version.yaml", t.TempDir())
-	assert.Equal(t, exitFailed, got.code)
+	assert.Equal(t, cli.ExitFailed, got.code)
 	assert.Contains(t, got.stderr, other.url+other.iso+": the server answered 401")
 }
 
 func TestPasswordFromAFileOrTheURLIsNeverShown(t *testing.T) {
 	s := newReleaseSite(t)
 	t.Setenv(passwordVariable, "wrong")
-	assert.Equal(t, exitDone, runIsotool(t, "ls", s.url+s.iso, "--password-file", s.put(t, "password", "\ufeffhunter2 \r\n \r\n")).code)
+	assert.Equal(t, cli.ExitDone, runIsotool(t, "ls", s.url+s.iso, "--password-file", s.put(t, "password", "\ufeffhunter2 \r\n \r\n")).code)
 	withPassword := strings.Replace(s.url, "://", "://admin:hunter2@", 1)
-	assert.Equal(t, exitDone, runIsotool(t, "fetch", withPassword+"version.yaml", t.TempDir()).code)
+	assert.Equal(t, cli.ExitDone, runIsotool(t, "fetch", withPassword+"version.yaml", t.TempDir()).code)
 	for _, args := range [][]string{{"ls", withPassword + "nope"}, {"fetch", withPassword + "nope.yaml", t.TempDir()}, {"verify", withPassword + "version.yaml"}} {
 		got := runIsotool(t, args...)
-		assert.NotEqual(t, exitDone, got.code)
+		assert.NotEqual(t, cli.ExitDone, got.code)
 		assert.NotContains(t, got.stdout+got.stderr, "hunter2")
 	}
 }
@@ -118,11 +119,11 @@ func TestVerifyExitCodesAndReport(t *testing.T) {
 		code              int
 		hashed            bool
 	}{
-		{s.url + s.iso, s.sum, "matches", exitDone, true},
-		{s.url + s.iso, wrong, "expected " + wrong + ", got " + s.sum, exitNo, true},
-		{s.put(t, "cut.iso", string(s.image[:100_000])), s.sum, "truncated: has 100000 bytes", exitNo, false},
-		{s.url + "absent.iso", s.sum, "404", exitFailed, false},
-		{s.dir, s.sum, "has no checksum", exitFailed, false},
+		{s.url + s.iso, s.sum, "matches", cli.ExitDone, true},
+		{s.url + s.iso, wrong, "expected " + wrong + ", got " + s.sum, cli.ExitNo, true},
+		{s.put(t, "cut.iso", string(s.image[:100_000])), s.sum, "truncated: has 100000 bytes", cli.ExitNo, false},
+		{s.url + "absent.iso", s.sum, "404", cli.ExitFailed, false},
+		{s.dir, s.sum, "has no checksum", cli.ExitFailed, false},
 	} {
 		for _, only := range []string{"--checksum-only=true", "--checksum-only=false"} {
 			got := runIsotool(t, "verify", test.source, "--sha512", test.sum, only, "--report", file)
@@ -133,7 +134,7 @@ func TestVerifyExitCodesAndReport(t *testing.T) {
 			var report api.ChecksumReport
 			require.NoError(t, json.Unmarshal(data, &report))
 			assert.Contains(t, report.Message, test.says)
-			assert.Equal(t, test.code == exitDone, report.Matched)
+			assert.Equal(t, test.code == cli.ExitDone, report.Matched)
 			assert.Equal(t, test.hashed, report.Actual == s.sum && report.Validator != "" && int(report.Size) == len(s.image))
 		}
 	}
@@ -157,15 +158,15 @@ func TestPushDryRunNeedsNeitherRegistryNorIndex(t *testing.T) {
 func TestExportToStdoutWritesOnlyTheArchive(t *testing.T) {
 	s := newReleaseSite(t)
 	iso, file, cache := filepath.Join(s.dir, s.iso), filepath.Join(s.dir, "out.tar"), "--cache-dir="+t.TempDir()
-	require.Equal(t, exitDone, runIsotool(t, "export", iso, file, "alpine", cache).code)
+	require.Equal(t, cli.ExitDone, runIsotool(t, "export", iso, file, "alpine", cache).code)
 	want, err := os.ReadFile(file)
 	require.NoError(t, err)
 	got := runIsotool(t, "export", iso, "-", "alpine", cache)
 	assert.True(t, string(want) == got.stdout)
 	assert.Contains(t, got.stderr, "Exported 1 image")
 
-	assert.Equal(t, exitNo, runIsotool(t, "export", iso, file, "nope", cache).code)
-	assert.Equal(t, exitUsage, runIsotool(t, "export", iso, iso, cache).code)
+	assert.Equal(t, cli.ExitNo, runIsotool(t, "export", iso, file, "nope", cache).code)
+	assert.Equal(t, cli.ExitUsage, runIsotool(t, "export", iso, iso, cache).code)
 }
 
 func TestMirrorConfigWarnsOnStderrAndTellsFormatsByName(t *testing.T) {
@@ -178,6 +179,6 @@ func TestMirrorConfigWarnsOnStderrAndTellsFormatsByName(t *testing.T) {
 	got = runIsotool(t, "mirror-config", "http://10.0.0.5:8080", "--origin", "quay.io", "--merge", existing)
 	assert.Equal(t, "mirrors:\n  quay.io:\n    endpoint: ['http://10.0.0.5:8080', x]\n", got.stdout)
 
-	assert.Equal(t, exitFailed, runIsotool(t, "mirror-config", "http://10.0.0.5:8080", "--merge", "-").code)
-	assert.Equal(t, exitUsage, runIsotool(t, "mirror-config", "10.0.0.5").code)
+	assert.Equal(t, cli.ExitFailed, runIsotool(t, "mirror-config", "http://10.0.0.5:8080", "--merge", "-").code)
+	assert.Equal(t, cli.ExitUsage, runIsotool(t, "mirror-config", "10.0.0.5").code)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -33,7 +34,7 @@ another ID. It changes nothing, and exits with 3 if there are any.`,
 			report.Faulty = append(report.Faulty, fault.Name)
 		}
 		if len(result.Faults) > 0 {
-			err = answerNo(fmt.Errorf("%s, such as %s; run 'isotool preload'", report.Message, result.Faults[0].Name))
+			err = cli.AnswerNo(fmt.Errorf("%s, such as %s; run 'isotool preload'", report.Message, result.Faults[0].Name))
 		}
 		return cmp.Or(printResult(cmd, *flags.format, result, renderAudit), err)
 	})

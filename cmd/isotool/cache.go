@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
@@ -32,7 +33,7 @@ func newCacheCommand() *cobra.Command {
 		Short: "Show or prune the stored indexes",
 		Args:  needArgs(0),
 	}
-	format, dir := addOutputFlag(cmd), addCacheFlag(cmd)
+	format, dir := cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		entries, err := repo.ListCache(*dir)
 		if err != nil {
@@ -56,7 +57,7 @@ func newPruneCommand() *cobra.Command {
 			"Nothing is lost: an index is built again when it is needed, and a running server keeps its own.",
 		Example: "  isotool cache prune v1.7.1",
 	}
-	format, dir := addOutputFlag(cmd), addCacheFlag(cmd)
+	format, dir := cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	all := cmd.Flags().Bool("all", false, "remove every index")
 	days := cmd.Flags().Uint("unused-days", defaultUnusedDays, "remove those that nothing has opened for this many `DAYS`")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would be removed")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -48,14 +49,14 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 		Args: needArgs(1, "SOURCE"),
 	}
 	c := &checkCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
-	format := addOutputFlag(cmd)
+	format := cli.AddOutputFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&c.cluster.Version, "from", "", "the cluster's present `VERSION`")
 	flags.StringVar(&c.cluster.Architecture, "arch", "", "the cluster's architecture: amd64 or arm64")
 	flags.BoolVar(&c.cluster.AllowDev, "allow-dev", false, "let a development build upgrade to a release")
 	flags.StringVar(&c.workloads, "workloads", "", "read kubectl's JSON or YAML output from `FILE`, or - for stdin")
 	flags.StringArrayVar(&c.extras, "extra", nil, "also count the images in this archive or OCI layout `PATH`; may be repeated")
-	completeWith(cmd, "arch", "amd64", "arm64")
+	cli.CompleteWith(cmd, "arch", "amd64", "arm64")
 	cmd.MarkFlagsOneRequired("from", "workloads")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := c.run(cmd, args[0])
@@ -70,7 +71,7 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 func (c *checkCommand) run(cmd *cobra.Command, location string) (result checkResult, err error) {
 	from, workloads := cmd.Flags().Changed("from"), cmd.Flags().Changed("workloads")
 	if !workloads && len(c.extras) > 0 || !from && c.cluster.Architecture != "" {
-		return result, wrongUsage(errors.New("--extra needs --workloads, and --arch needs --from"))
+		return result, cli.WrongUsage(errors.New("--extra needs --workloads, and --arch needs --from"))
 	}
 	source, err := openSide(cmd, c.client, location)
 	if err != nil {
@@ -139,9 +140,9 @@ func (c *checkCommand) heldNames(cmd *cobra.Command, source *side) ([]string, er
 func (r checkResult) verdict() error {
 	switch {
 	case r.Eligibility != nil && !r.Eligible:
-		return answerNo(errors.New("not eligible: " + r.Reason))
+		return cli.AnswerNo(errors.New("not eligible: " + r.Reason))
 	case len(r.Missing) > 0:
-		return answerNo(fmt.Errorf("the workloads need %s more; save what is missing as archives, and serve those with --extra", count(len(r.Missing), "image")))
+		return cli.AnswerNo(fmt.Errorf("the workloads need %s more; save what is missing as archives, and serve those with --extra", count(len(r.Missing), "image")))
 	}
 	return nil
 }

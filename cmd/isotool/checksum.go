@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
@@ -53,9 +54,9 @@ func (f *clientFlags) loadSums(cmd *cobra.Command, value, origin string) (sumLis
 	case isotool.IsURL(value):
 		return sumList{}, err
 	case strings.ContainsAny(value, `./\`):
-		return sumList{}, wrongUsage(fmt.Errorf("--sha512: %w", err))
+		return sumList{}, cli.WrongUsage(fmt.Errorf("--sha512: %w", err))
 	default:
-		return sumList{}, wrongUsage(fmt.Errorf("--sha512: %w", notHex))
+		return sumList{}, cli.WrongUsage(fmt.Errorf("--sha512: %w", notHex))
 	}
 	sums := sumList{isotool.RedactURL(value), data}
 	if text, _ := metadata.DecodeText(data); !sha512Digits.MatchString(text) {
@@ -70,7 +71,7 @@ func (s sumList) pick(isoName string) (string, error) {
 	}
 	sum, err := metadata.ParseChecksumFile(s.data, isoName)
 	if err != nil {
-		return "", wrongUsage(fmt.Errorf("%s: %w", s.name, err))
+		return "", cli.WrongUsage(fmt.Errorf("%s: %w", s.name, err))
 	}
 	return sum, nil
 }

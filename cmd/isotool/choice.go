@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 )
 
 // choice is the value of a flag that takes one of a few words.
@@ -29,6 +31,6 @@ func (c *choice) Set(value string) error {
 func addChoiceFlag(cmd *cobra.Command, name, usage string, allowed ...string) *string {
 	flag := &choice{value: allowed[0], allowed: allowed}
 	cmd.Flags().Var(flag, name, usage)
-	completeWith(cmd, name, allowed...)
+	cli.CompleteWith(cmd, name, allowed...)
 	return &flag.value
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
@@ -32,7 +33,7 @@ archives they are indexed, once, to compare their layers.`,
 		Args:    needArgs(2, "OLD", "NEW"),
 	}
 	d := &diffCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
-	format := addOutputFlag(cmd)
+	format := cli.AddOutputFlag(cmd)
 	cmd.Flags().BoolVar(&d.noBytes, "no-bytes", false, "compare names only, which needs no index")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		diff, err := d.run(cmd, args[0], args[1])

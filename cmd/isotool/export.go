@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/export"
 )
@@ -26,7 +27,7 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 			"  isotool export harvester.iso - rancher/shell | docker load",
 		Args: needArgs(-1, "SOURCE", "FILE"),
 	}
-	client, format, cacheDir := addClientFlags(cmd), addOutputFlag(cmd), addCacheFlag(cmd)
+	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	compress := addChoiceFlag(cmd, "compress", "compress the archive; auto goes by its name", "auto", "none", "zstd", "gzip")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file := args[1]
@@ -67,7 +68,7 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 func exportStream(cmd *cobra.Command, source, file string) (io.Writer, error) {
 	if file == "-" || file == "/dev/stdout" {
 		if stdout, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(stdout.Fd())) {
-			return nil, wrongUsage(errors.New("stdout is a terminal; redirect it, or give a FILE"))
+			return nil, cli.WrongUsage(errors.New("stdout is a terminal; redirect it, or give a FILE"))
 		}
 		return cmd.OutOrStdout(), nil
 	}
@@ -76,13 +77,13 @@ func exportStream(cmd *cobra.Command, source, file string) (io.Writer, error) {
 		return nil, nil //nolint:nilerr // creating the file reports what matters
 	}
 	if sourceInfo, err := os.Stat(source); err == nil && os.SameFile(info, sourceInfo) {
-		return nil, wrongUsage(fmt.Errorf("%s is the SOURCE itself; give another FILE", file))
+		return nil, cli.WrongUsage(fmt.Errorf("%s is the SOURCE itself; give another FILE", file))
 	}
 	switch {
 	case info.Mode().IsRegular():
 		return nil, nil
 	case info.Mode()&(os.ModeNamedPipe|os.ModeCharDevice) == 0:
-		return nil, wrongUsage(fmt.Errorf("%s is not a file; give the archive's name", file))
+		return nil, cli.WrongUsage(fmt.Errorf("%s is not a file; give the archive's name", file))
 	}
 	return os.OpenFile(file, os.O_WRONLY, 0)
 }

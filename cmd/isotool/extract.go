@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 )
 
@@ -15,7 +16,7 @@ Files that are there already are replaced. Nothing is written outside DIR.`,
 		Example: "  isotool extract harvester.iso out bundle/harvester/images-lists",
 		Args:    needArgs(-1, "SOURCE", "DIR"),
 	}
-	format, client := addOutputFlag(cmd), addClientFlags(cmd)
+	format, client := cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		source, err := client.openSource(cmd, args[0])
 		if err != nil {

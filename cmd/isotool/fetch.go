@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
@@ -27,7 +28,7 @@ checked. Run the same command again to resume.`,
 		Example: "  isotool fetch https://releases.rancher.com/harvester/v1.8.0/version.yaml .",
 		Args:    needArgs(2, "URL", "FILE"),
 	}
-	checksum, format, client := addChecksumFlag(cmd), addOutputFlag(cmd), addClientFlags(cmd)
+	checksum, format, client := addChecksumFlag(cmd), cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		isoURL, opts, err := planFetch(cmd, client, args[0], *checksum)
 		if err != nil {
@@ -36,7 +37,7 @@ checked. Run the same command again to resume.`,
 		file := args[1]
 		if info, err := os.Stat(file); err == nil && info.IsDir() {
 			if !filepath.IsLocal(baseName(isoURL)) || baseName(isoURL) == "." {
-				return wrongUsage(fmt.Errorf("%s is a directory and the URL names no file; give a file name", file))
+				return cli.WrongUsage(fmt.Errorf("%s is a directory and the URL names no file; give a file name", file))
 			}
 			file = filepath.Join(file, baseName(isoURL))
 		}
@@ -46,7 +47,7 @@ checked. Run the same command again to resume.`,
 		result, err := isotool.Fetch(cmd.Context(), isoURL, file, opts)
 		stop()
 		if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
-			return answerNo(err)
+			return cli.AnswerNo(err)
 		} else if err != nil {
 			return err
 		}
@@ -79,7 +80,7 @@ func planFetch(cmd *cobra.Command, client *clientFlags, location, checksum strin
 		origin = isoURL
 	}
 	if given != "" && version.ISOChecksum != "" && given != version.ISOChecksum {
-		return "", opts, wrongUsage(fmt.Errorf("--sha512 gives %s, but %s has %s", given, isotool.RedactURL(location), version.ISOChecksum))
+		return "", opts, cli.WrongUsage(fmt.Errorf("--sha512 gives %s, but %s has %s", given, isotool.RedactURL(location), version.ISOChecksum))
 	}
 	opts.SHA512 = cmp.Or(given, version.ISOChecksum)
 	opts.HTTPClient, err = client.httpClient(cmd, origin)
@@ -90,7 +91,7 @@ func readVersion(cmd *cobra.Command, client *clientFlags, location string) (meta
 	name := isotool.RedactURL(location)
 	data, err := client.readDocument(cmd, location, location)
 	if errors.Is(err, os.ErrNotExist) {
-		return metadata.Version{}, wrongUsage(fmt.Errorf("%s: is neither an http(s) URL nor a version.yaml", name))
+		return metadata.Version{}, cli.WrongUsage(fmt.Errorf("%s: is neither an http(s) URL nor a version.yaml", name))
 	} else if err != nil {
 		return metadata.Version{}, err
 	}

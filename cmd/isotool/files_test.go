@@ -9,13 +9,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
 func listedPaths(t *testing.T, args ...string) (paths []string) {
 	t.Helper()
 	got := runIsotool(t, append([]string{"ls", "-o", "json"}, args...)...)
-	require.Equal(t, exitDone, got.code, got.stderr)
+	require.Equal(t, cli.ExitDone, got.code, got.stderr)
 	var files []listedFile
 	require.NoError(t, json.Unmarshal([]byte(got.stdout), &files))
 	for _, file := range files {
@@ -31,7 +32,7 @@ func TestLsCatAndExtractAgree(t *testing.T) {
 	assert.Equal(t, []string{"bundle/metadata.yaml"}, listedPaths(t, iso, "/bundle//metadata.yaml"))
 	assert.Regexp(t, `-rw-r--r-- +8.0 KiB .* rootfs.squashfs`, runIsotool(t, "ls", iso).stdout)
 
-	require.Equal(t, exitDone, runIsotool(t, "extract", iso, dir, "./bundle/").code)
+	require.Equal(t, cli.ExitDone, runIsotool(t, "extract", iso, dir, "./bundle/").code)
 	assert.Equal(t, listedPaths(t, iso, "bundle", "-R"), listedPaths(t, dir, "bundle", "-R"))
 	assert.Equal(t, []string{"bundle"}, listedPaths(t, dir))
 
@@ -47,7 +48,7 @@ func TestWrongPathGetsOneLine(t *testing.T) {
 	iso := repotest.SampleISO()
 	for _, args := range [][]string{{"ls", iso, "nope"}, {"cat", iso, "nope"}, {"cat", iso, "bundle"}, {"extract", iso, t.TempDir(), "nope"}} {
 		got := runIsotool(t, args...)
-		assert.Equal(t, exitFailed, got.code)
+		assert.Equal(t, cli.ExitFailed, got.code)
 		assert.Regexp(t, `^isotool: \S+\.iso: .*"(nope|bundle)".*; 'isotool ls -R' lists its files\n$`, got.stderr)
 	}
 }

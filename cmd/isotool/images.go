@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -24,7 +25,7 @@ func newImagesCommand() *cobra.Command {
 		Example: "  isotool images harvester-v1.8.0-amd64.iso",
 		Args:    needArgs(1, "SOURCE"),
 	}
-	client, format, cacheDir := addClientFlags(cmd), addOutputFlag(cmd), addCacheFlag(cmd)
+	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		release, err := client.openRelease(cmd, args[0])
 		if err != nil {
@@ -85,7 +86,7 @@ func cacheSize(catalog *repo.Catalog) (size int64) {
 // unavailable turns damaged images and archives into the answer no, a line for each cause.
 func unavailable(source string, images api.Images, failedArchives error) error {
 	if len(images.Unavailable) == 0 && failedArchives != nil {
-		return answerNo(fmt.Errorf("%s: %w", source, failedArchives))
+		return cli.AnswerNo(fmt.Errorf("%s: %w", source, failedArchives))
 	}
 	var reasons []string
 	var faults []error
@@ -98,5 +99,5 @@ func unavailable(source string, images api.Images, failedArchives error) error {
 	if len(faults) == 0 {
 		return nil
 	}
-	return answerNo(errors.Join(faults...))
+	return cli.AnswerNo(errors.Join(faults...))
 }

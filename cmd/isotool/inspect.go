@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -24,7 +25,7 @@ func newInspectCommand() *cobra.Command {
 		Example: "  isotool inspect harvester-v1.8.0-amd64.iso",
 		Args:    needArgs(1, "SOURCE"),
 	}
-	client, format := addClientFlags(cmd), addOutputFlag(cmd)
+	client, format := addClientFlags(cmd), cli.AddOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		release, err := client.openRelease(cmd, args[0])
 		if err != nil {

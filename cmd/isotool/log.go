@@ -4,10 +4,12 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 )
 
 func addLogFlags(root *cobra.Command) {
-	format := formatText
+	format := cli.Text
 	root.PersistentFlags().Var(&format, "log-format", "write logs as text or json")
 	root.PersistentFlags().BoolP("verbose", "v", false, "log every request and step")
 }
@@ -18,7 +20,7 @@ func newLogger(cmd *cobra.Command) *slog.Logger {
 	if cmd.Flag("verbose").Value.String() == "true" {
 		options.Level = slog.LevelDebug
 	}
-	if cmd.Flag("log-format").Value.String() == string(formatJSON) {
+	if cmd.Flag("log-format").Value.String() == string(cli.JSON) {
 		return slog.New(slog.NewJSONHandler(aboveBar{cmd.ErrOrStderr()}, options))
 	}
 	return slog.New(slog.NewTextHandler(aboveBar{cmd.ErrOrStderr()}, options))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 )
 
@@ -30,7 +31,7 @@ func newLsCommand() *cobra.Command {
 		Args:    needArgs(2, "SOURCE"),
 	}
 	recursive := cmd.Flags().BoolP("recursive", "R", false, "list the directories below too")
-	format, client := addOutputFlag(cmd), addClientFlags(cmd)
+	format, client := cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		source, err := client.openSource(cmd, args[0])
 		if err != nil {

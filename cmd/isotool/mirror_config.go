@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata/mirror"
 )
 
@@ -24,7 +25,7 @@ Changing the Setting can restart RKE2 on every node.`,
 		Args: needArgs(1, "URL"),
 	}
 	var m mirror.Mirror
-	output, client, flags := addOutputFlag(cmd), addClientFlags(cmd), cmd.Flags()
+	output, client, flags := cli.AddOutputFlag(cmd), addClientFlags(cmd), cmd.Flags()
 	format := addChoiceFlag(cmd, "format", "what to print", string(mirror.Setting), string(mirror.RegistriesYAML), string(mirror.HostsTOML))
 	merge := flags.String("merge", "", "add to the configuration in `FILE`, or - for stdin")
 	flags.StringSliceVar(&m.Origins, "origin", mirror.HarvesterOrigins(), "mirror this registry `HOST`, or * for all")
@@ -33,7 +34,7 @@ Changing the Setting can restart RKE2 on every node.`,
 	flags.Lookup("ca-file").Usage = "the path, on the nodes, of the `FILE` with the server's CA"
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if *merge == "-" && client.passwordFile == "-" {
-			return wrongUsage(errors.New("--merge and --password-file cannot both read stdin"))
+			return cli.WrongUsage(errors.New("--merge and --password-file cannot both read stdin"))
 		}
 		m.URL, m.NodeCAFile = args[0], client.caFile
 		if m.Username, m.Password, err = client.credentials(cmd); err != nil {
@@ -55,14 +56,14 @@ Changing the Setting can restart RKE2 on every node.`,
 		}
 		config, err := m.Render(mirror.Format(*format), existing)
 		if errors.Is(err, mirror.ErrInvalid) {
-			return wrongUsage(err)
+			return cli.WrongUsage(err)
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", *merge, err)
 		}
 		for _, warning := range config.Warnings {
 			cmd.PrintErrln("Warning:", warning)
 		}
-		if *output == formatJSON {
+		if *output == cli.JSON {
 			return printResult(cmd, *output, config, nil)
 		}
 		_, err = io.WriteString(cmd.OutOrStdout(), config.Content)

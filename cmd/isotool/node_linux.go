@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -31,7 +32,7 @@ func nodeCommands() []*cobra.Command {
 // nodeFlags are the flags of every verb that runs on a node.
 type nodeFlags struct {
 	client     *clientFlags
-	format     *outputFormat
+	format     *cli.Format
 	config     node.Config
 	repoURL    string
 	reportFile string
@@ -39,7 +40,7 @@ type nodeFlags struct {
 }
 
 func addNodeFlags(cmd *cobra.Command) *nodeFlags {
-	f := &nodeFlags{client: addClientFlags(cmd), format: addOutputFlag(cmd)}
+	f := &nodeFlags{client: addClientFlags(cmd), format: cli.AddOutputFlag(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&f.repoURL, "repo", "", "the repo's base `URL`, with or without /harvester-iso")
 	flags.StringVar(&f.config.Socket, "containerd", "", "containerd's `SOCKET` (default "+node.DefaultSocket+" under --host-root)")
@@ -64,10 +65,10 @@ func (f *nodeFlags) run(checkUsage func() error, verb nodeVerb) func(*cobra.Comm
 			err = cmp.Or(err, f.saveReport(report))
 		}()
 		if err := checkUsage(); err != nil {
-			return wrongUsage(err)
+			return cli.WrongUsage(err)
 		}
 		if f.patience <= 0 {
-			return wrongUsage(errors.New("--stall-timeout must be above 0"))
+			return cli.WrongUsage(errors.New("--stall-timeout must be above 0"))
 		}
 		f.config.Socket = strings.TrimPrefix(f.config.Socket, "unix://")
 		n, err := node.Connect(cmd.Context(), f.config)

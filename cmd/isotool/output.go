@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,46 +11,14 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 )
-
-// outputFormat is the value of a reporting verb's -o flag.
-type outputFormat string
-
-const (
-	formatText outputFormat = "text"
-	formatJSON outputFormat = "json"
-)
-
-func (f *outputFormat) String() string { return string(*f) }
-func (f *outputFormat) Type() string   { return "format" }
-
-func (f *outputFormat) Set(value string) error {
-	if format := outputFormat(value); format != formatText && format != formatJSON {
-		return errors.New("use text or json")
-	}
-	*f = outputFormat(value)
-	return nil
-}
-
-func addOutputFlag(cmd *cobra.Command) *outputFormat {
-	format := formatText
-	cmd.Flags().VarP(&format, "output", "o", "print the result as text or json")
-	completeWith(cmd, "output", string(formatText), string(formatJSON))
-	return &format
-}
-
-// completeWith offers a flag's few values to the shell.
-func completeWith(cmd *cobra.Command, flag string, values ...string) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
-}
 
 // printResult writes result to stdout as JSON, or as the text that render gives it.
-func printResult[T any](cmd *cobra.Command, format outputFormat, result T, render func(*textOutput, T)) error {
-	if format == formatJSON {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(result)
+func printResult[T any](cmd *cobra.Command, format cli.Format, result T, render func(*textOutput, T)) error {
+	if format == cli.JSON {
+		return cli.Print(cmd.OutOrStdout(), format, result, "")
 	}
 	out := newTextOutput(cmd.OutOrStdout())
 	render(out, result)

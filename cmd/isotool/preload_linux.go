@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
@@ -93,7 +94,7 @@ func (p *preloadCommand) pinNamed(cmd *cobra.Command, n *node.Node, report *api.
 		return nil
 	}
 	if err := n.PinImages(cmd.Context(), p.pinImages); errors.Is(err, node.ErrNotOnNode) {
-		return answerNo(err)
+		return cli.AnswerNo(err)
 	} else if err != nil || p.repoURL != "" {
 		return err
 	}
@@ -139,9 +140,9 @@ func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.Node
 		report.Disk = &result.Disk
 	}
 	if _, noRoom := errors.AsType[*preload.NoRoomError](err); noRoom {
-		err = answerNo(err)
+		err = cli.AnswerNo(err)
 	}
-	if err != nil && (report.Disk == nil || !result.DryRun && *p.format == formatText) {
+	if err != nil && (report.Disk == nil || !result.DryRun && *p.format == cli.Text) {
 		return err
 	}
 	return cmp.Or(printResult(cmd, *p.format, result, renderPreload), err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata/mirror"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
@@ -38,7 +39,7 @@ only; a SOURCE URL carries its own.`,
 		Example: "  isotool push harvester.iso harbor.example.com/harvester --dry-run",
 		Args:    needArgs(-1, "SOURCE", "REGISTRY"),
 	}
-	client, format, cacheDir := addClientFlags(cmd), addOutputFlag(cmd), addCacheFlag(cmd)
+	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	layers := addChoiceFlag(cmd, "layers", "send layers in zstd, or as the ISO's archives hold them", "zstd", "original")
 	plainHTTP := cmd.Flags().Bool("plain-http", false, "allow a registry without TLS")
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the destinations and Harbor projects, and contact no registry")
@@ -46,10 +47,10 @@ only; a SOURCE URL carries its own.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		target, err := push.ParseTarget(args[1])
 		if err != nil {
-			return wrongUsage(err)
+			return cli.WrongUsage(err)
 		}
 		if *jobs < 1 {
-			return wrongUsage(errors.New("--jobs must be at least 1"))
+			return cli.WrongUsage(errors.New("--jobs must be at least 1"))
 		}
 		target.PlainHTTP = target.PlainHTTP || *plainHTTP
 		opts := push.Options{OriginalLayers: *layers == "original", Jobs: *jobs}
@@ -116,7 +117,7 @@ func (r *pushReport) failures() error {
 	if len(causes) == 0 {
 		return nil
 	}
-	return answerNo(errors.New(strings.Join(causes, "\n")))
+	return cli.AnswerNo(errors.New(strings.Join(causes, "\n")))
 }
 
 func renderPushed(out *textOutput, report pushReport) {

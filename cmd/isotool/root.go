@@ -1,6 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+)
 
 const rootHelp = `isotool reads a Harvester ISO without mounting it, serves it as an upgrade
 repository and an OCI registry, and loads and cleans up a node's images.
@@ -12,12 +16,10 @@ Exit codes: 0 done, 1 could not do it, 2 wrong usage, 3 the answer is no.`
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "isotool",
-		Short:         "Read, serve and preload a Harvester ISO",
-		Long:          rootHelp,
-		Version:       programVersion(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:     "isotool",
+		Short:   "Read, serve and preload a Harvester ISO",
+		Long:    rootHelp,
+		Version: cli.Version(version),
 	}
 	addLogFlags(root)
 

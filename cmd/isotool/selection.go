@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
@@ -24,17 +25,17 @@ func withImages(cmd *cobra.Command, client *clientFlags, cacheDir, location stri
 	name := release.Source().Name()
 	catalog, images, err := indexer.Catalog(release).Select(patterns...)
 	if err != nil {
-		return answerNo(fmt.Errorf("%s: %w; 'isotool images' lists what it has", name, err))
+		return cli.AnswerNo(fmt.Errorf("%s: %w; 'isotool images' lists what it has", name, err))
 	}
 	if len(images) == 0 {
-		return answerNo(fmt.Errorf("%s: its lists name no image; check it with 'isotool verify'", name))
+		return cli.AnswerNo(fmt.Errorf("%s: its lists name no image; check it with 'isotool verify'", name))
 	}
 	err = use(catalog, images)
 	if err != nil && cmd.Context().Err() != nil {
 		return cmd.Context().Err()
 	}
 	if damaged, ok := errors.AsType[*repo.ArchiveError](err); ok && !damaged.Temporary {
-		return answerNo(fmt.Errorf("%s: %w", name, err))
+		return cli.AnswerNo(fmt.Errorf("%s: %w", name, err))
 	}
 	return err
 }

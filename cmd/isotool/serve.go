@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
@@ -87,22 +88,22 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 
 	err = repoServer.Serve(ctx, listener)
 	if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
-		return answerNo(err)
+		return cli.AnswerNo(err)
 	}
 	return err
 }
 
 func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
 	config := f.config
-	config.CacheDir, config.Version, config.Logger = *f.cacheDir, programVersion(), newLogger(cmd)
+	config.CacheDir, config.Version, config.Logger = *f.cacheDir, cli.Version(version), newLogger(cmd)
 	config.LazyIndex, config.OriginalLayers = *f.index == "lazy", *f.layers == "original"
 	if config.StallAfter < time.Second {
-		return config, wrongUsage(errors.New("--stall-after must be 1s or more"))
+		return config, cli.WrongUsage(errors.New("--stall-after must be 1s or more"))
 	}
 	if f.externalURL != "" {
 		external, err := url.Parse(f.externalURL)
 		if err != nil || !isotool.IsURL(f.externalURL) || external.Host == "" {
-			return config, wrongUsage(errors.New("--external-url must look like https://host/path"))
+			return config, cli.WrongUsage(errors.New("--external-url must look like https://host/path"))
 		}
 		config.ExternalURL = external
 	}
@@ -111,7 +112,7 @@ func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
 
 func listen(address string) (net.Listener, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, wrongUsage(fmt.Errorf("--listen %s: give HOST:PORT or :PORT", address))
+		return nil, cli.WrongUsage(fmt.Errorf("--listen %s: give HOST:PORT or :PORT", address))
 	}
 	listener, err := net.Listen("tcp", address)
 	switch {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
@@ -22,7 +23,7 @@ func (f *serveFlags) openReleases(cmd *cobra.Command, args []string) (releases [
 		locations = append(locations, expandFolder(arg)...)
 	}
 	if f.client.ifMatch != "" && (len(locations) > 1 || !isotool.IsURL(locations[0])) {
-		return nil, wrongUsage(errors.New("--if-match needs exactly one SOURCE, and that a URL"))
+		return nil, cli.WrongUsage(errors.New("--if-match needs exactly one SOURCE, and that a URL"))
 	}
 	for _, location := range locations {
 		sum, err := f.client.expectedSum(cmd, *f.sum, location)
@@ -30,7 +31,7 @@ func (f *serveFlags) openReleases(cmd *cobra.Command, args []string) (releases [
 			return releases, err
 		}
 		if sum != "" && slices.ContainsFunc(releases, func(other server.Release) bool { return other.SHA512 == sum }) {
-			return releases, wrongUsage(errors.New("--sha512 gives one sum for several ISOs; give a file with a sha512sum line for each"))
+			return releases, cli.WrongUsage(errors.New("--sha512 gives one sum for several ISOs; give a file with a sha512sum line for each"))
 		}
 		release, err := f.client.openRelease(cmd, location)
 		if err != nil {
@@ -38,7 +39,7 @@ func (f *serveFlags) openReleases(cmd *cobra.Command, args []string) (releases [
 		}
 		releases = append(releases, server.Release{Release: release, SHA512: sum})
 		if sum != "" && release.Source().VolumeSize() == 0 {
-			return releases, wrongUsage(fmt.Errorf("%s is a directory, which has no checksum; serve the ISO or drop --sha512", location))
+			return releases, cli.WrongUsage(fmt.Errorf("%s is a directory, which has no checksum; serve the ISO or drop --sha512", location))
 		}
 	}
 	return releases, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
@@ -59,9 +60,9 @@ func (f *clientFlags) credentials(cmd *cobra.Command) (username, password string
 	username, password = cmp.Or(f.username, os.Getenv(usernameVariable)), cmp.Or(f.password, os.Getenv(passwordVariable))
 	switch {
 	case username == "" && password != "":
-		return "", "", wrongUsage(errors.New("a password needs --username"))
+		return "", "", cli.WrongUsage(errors.New("a password needs --username"))
 	case username != "" && password == "":
-		return "", "", wrongUsage(errors.New("--username needs --password-file or $" + passwordVariable))
+		return "", "", cli.WrongUsage(errors.New("--username needs --password-file or $" + passwordVariable))
 	}
 	return username, password, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
@@ -29,7 +30,7 @@ lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
 		Example: "  isotool verify harvester-v1.8.0-amd64.iso --sha512 harvester-v1.8.0-amd64.sha512",
 		Args:    needArgs(1, "SOURCE"),
 	}
-	checksum, format, client := addChecksumFlag(cmd), addOutputFlag(cmd), addClientFlags(cmd)
+	checksum, format, client := addChecksumFlag(cmd), cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	var opts verify.Options
 	cmd.Flags().BoolVar(&opts.ChecksumOnly, "checksum-only", false, "hash the ISO and look at nothing inside it")
 	reportFile := cmd.Flags().String("report", "", "also write the checksum's result as JSON to `FILE`, on failure too")
@@ -47,7 +48,7 @@ lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
 		if err := printResult(cmd, *format, report, renderVerified); err != nil || report.OK {
 			return err
 		}
-		return answerNo(summarizeFaults(report.Faults))
+		return cli.AnswerNo(summarizeFaults(report.Faults))
 	}
 	return cmd
 }

@@ -77,7 +77,7 @@ is that of the ISO itself. It exits with 3 if the cluster is not fit to upgrade.
 		}
 		verdict, err := act(cmd.Context(), plan, upgradeplan.ISO{URL: version.ISOURL, Checksum: version.ISOChecksum})
 		if err == nil {
-			err = output.Print(cmd.OutOrStdout(), verdict, renderVerdict(verdict))
+			err = cli.Print(cmd.OutOrStdout(), *output, verdict, renderVerdict(verdict))
 		}
 		if err == nil && len(verdict.Refusals) > 0 {
 			return cli.AnswerNo(errors.New("the upgrade cannot start; nothing was changed"))

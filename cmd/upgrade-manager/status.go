@@ -49,7 +49,7 @@ the plan has failed.`,
 			return err
 		}
 		out := cmd.OutOrStdout()
-		redraw := *watch && !output.JSON && isTerminal(out)
+		redraw := *watch && *output == cli.Text && isTerminal(out)
 		for shown := ""; ; {
 			if redraw || plan.ResourceVersion != shown {
 				summary := plan.Summarize(time.Now())
@@ -59,7 +59,7 @@ the plan has failed.`,
 				} else if shown != "" {
 					text = "\n" + text
 				}
-				if err := output.Print(out, summary, text); err != nil {
+				if err := cli.Print(out, *output, summary, text); err != nil {
 					return err
 				}
 				shown = plan.ResourceVersion
