@@ -116,7 +116,11 @@ func TestThreeNodesUpgrade(t *testing.T) {
 			assert.Subset(t, job.Spec.Template.Labels, job.Labels)
 			assert.NotEmpty(t, job.Labels[m+"upgrade-component"])
 			assert.Equal(t, "harvester", job.Spec.Template.Spec.ServiceAccountName)
-			assert.Len(t, job.Spec.Template.Spec.Tolerations, 9)
+			if job.Labels[m+"job-type"] == "checksum" {
+				assert.Empty(t, job.Spec.Template.Spec.Tolerations, "a witness cannot mount the ISO")
+			} else {
+				assert.Len(t, job.Spec.Template.Spec.Tolerations, 9)
+			}
 			assert.Equal(t, []int32{6, 604800}, []int32{*job.Spec.BackoffLimit, *job.Spec.TTLSecondsAfterFinished})
 		}
 		job := seen.Job("post-drain node2")

@@ -61,7 +61,10 @@ func (b Builder) ChecksumJob(source Source, sum string) *batchv1.Job {
 	if sum != "" {
 		flags = append(flags, "--sha512", sum)
 	}
-	return b.ownJob(ComponentISO, Checksum, "", b.isoPod(source, "verify", flags...))
+	job := b.ownJob(ComponentISO, Checksum, "", b.isoPod(source, "verify", flags...))
+	// It runs only where the repo can: a witness has no Longhorn, and would never mount the ISO.
+	job.Spec.Template.Spec.Tolerations = nil
+	return job
 }
 
 // isoPod runs a verb of isotool on the ISO, within the "restricted" pod security level.
