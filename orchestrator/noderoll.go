@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/admission"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
@@ -19,6 +20,10 @@ func (p *pass) rollNodes(ctx context.Context) error {
 	})
 	if !started {
 		if err := p.startRoll(ctx); err != nil {
+			return err
+		}
+	} else if time.Since(p.hooksChecked) >= pollInterval {
+		if err := p.keepHooks(ctx); err != nil {
 			return err
 		}
 	}
@@ -48,25 +53,50 @@ func (p *pass) startRoll(ctx context.Context) error {
 	if current >= *status.ProvisionGeneration && hasOurHooks(cluster) {
 		return nil
 	}
+	return harvester.Clusters.Set(ctx, p.live, harvester.LocalCluster, harvester.ClusterSpec{
+		KubernetesVersion: status.ReleaseMetadata.Kubernetes,
+		RKEConfig: harvester.RKEConfig{
+			ProvisionGeneration: max(current, *status.ProvisionGeneration),
+			UpgradeStrategy:     hookedStrategy(),
+		},
+	}, "spec")
+}
+
+func hookedStrategy() *harvester.UpgradeStrategy {
 	drain := harvester.DrainOptions{
 		Enabled: true, Force: true, IgnoreDaemonSets: true, DeleteEmptyDirData: true,
 		PreDrainHooks:  []harvester.DrainHook{{Annotation: annotationPreHook}},
 		PostDrainHooks: []harvester.DrainHook{{Annotation: annotationPostHook}},
 	}
-	return harvester.Clusters.Set(ctx, p.live, harvester.LocalCluster, harvester.ClusterSpec{
-		KubernetesVersion: status.ReleaseMetadata.Kubernetes,
-		RKEConfig: harvester.RKEConfig{
-			ProvisionGeneration: max(current, *status.ProvisionGeneration),
-			UpgradeStrategy: &harvester.UpgradeStrategy{
-				ControlPlaneConcurrency: "1", WorkerConcurrency: "1", ControlPlaneDrainOptions: drain, WorkerDrainOptions: drain,
-			},
-		},
-	}, "spec")
+	return &harvester.UpgradeStrategy{
+		ControlPlaneConcurrency: "1", WorkerConcurrency: "1", ControlPlaneDrainOptions: drain, WorkerDrainOptions: drain,
+	}
+}
+
+// keepHooks puts back hooks that were removed in the middle of the roll, as Harvester does
+// when any Upgrade is deleted. The webhook that refuses this lapses while the manager is down.
+func (p *pass) keepHooks(ctx context.Context) error {
+	cluster, err := harvester.Clusters.Find(ctx, p.live, harvester.LocalCluster)
+	if err != nil {
+		return err
+	}
+	if cluster != nil && !hasOurHooks(cluster) {
+		if err := harvester.Clusters.Set(ctx, p.live, harvester.LocalCluster, hookedStrategy(), "spec", "rkeConfig", "upgradeStrategy"); err != nil {
+			return err
+		}
+		p.warn(ctx, "DrainHooksRestored", "The drain hooks were missing from the Cluster fleet-local/local; Rancher may have restarted nodes undrained meanwhile")
+	}
+	p.hooksChecked = time.Now()
+	return nil
 }
 
 func hasOurHooks(cluster *harvester.Cluster) bool {
 	strategy := cluster.Spec.RKEConfig.UpgradeStrategy
-	return strategy != nil && slices.Contains(strategy.WorkerDrainOptions.PreDrainHooks, harvester.DrainHook{Annotation: annotationPreHook})
+	hooked := func(drain harvester.DrainOptions) bool {
+		return drain.Enabled && slices.Contains(drain.PreDrainHooks, harvester.DrainHook{Annotation: annotationPreHook}) &&
+			slices.Contains(drain.PostDrainHooks, harvester.DrainHook{Annotation: annotationPostHook})
+	}
+	return strategy != nil && hooked(strategy.ControlPlaneDrainOptions) && hooked(strategy.WorkerDrainOptions)
 }
 
 // prepareRoll makes the changes that teardown undoes.

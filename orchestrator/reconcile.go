@@ -28,6 +28,8 @@ type controller struct {
 	core     typedcorev1.CoreV1Interface
 	repoHTTP *http.Client
 	progress progressLines
+	// hooksChecked paces keepHooks, since the Cluster is not watched.
+	hooksChecked time.Time
 }
 
 // pass is one look at one plan. Its steps change the status in memory; save writes it.
@@ -105,7 +107,7 @@ func (p *pass) step(ctx context.Context) error {
 	case status.Halted():
 		// Tearing down now would let Rancher restart the remaining nodes undrained.
 		p.enter(ctx, upgradeplan.Failed)
-		return nil
+		return p.keepHooks(ctx)
 	case status.CurrentPhase.Terminal():
 		return p.dropFinalizer(ctx)
 	case status.HasFailed():

@@ -1,0 +1,39 @@
+//go:build integration
+
+package orchestrator_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
+)
+
+func TestRemovedHooksArePutBack(t *testing.T) {
+	const withoutHooks = simcluster.Provisioning + "spec: {rkeConfig: {upgradeStrategy: null}}"
+	const finalizers = "{apiVersion: harvesterhci.io/v1beta1, kind: Upgrade, metadata: {name: up, namespace: harvester-system, finalizers: %s}}"
+	s := newScene(t, 2)
+	hooksReturn := func() {
+		s.Eventually(func(t *assert.CollectT) { assert.JSONEq(t, ourStrategy, s.strategy()) })
+		assert.Equal(t, "5", s.Field(simcluster.Provisioning, "spec", "rkeConfig", "provisionGeneration"))
+	}
+	s.Follow(script{Jobs: fates{"pre-drain": {Runs: true}}})
+	s.play(payloadISO, "")
+	s.Await("up", func(status upgradeplan.Status) bool { return status.NodeState("node2") == upgradeplan.NodePreDraining })
+	s.Apply(withoutHooks)
+	hooksReturn()
+
+	// Harvester removes the hooks before it lets a deleted Upgrade go.
+	s.Apply(finalizers, "[example.test/harvester]")
+	require.NoError(t, s.Client.Delete(context.Background(), s.Object(inertUpgrade)))
+	plan := s.fails(upgradeplan.InertUpgradeLost)
+	assert.Contains(t, strings.Join(s.Events(plan), "\n"), "Warning DrainHooksRestored")
+	s.Apply(withoutHooks)
+	s.Apply(finalizers, "null")
+	hooksReturn()
+}
