@@ -37,3 +37,21 @@ func TestRemovedHooksArePutBack(t *testing.T) {
 	s.Apply(finalizers, "null")
 	hooksReturn()
 }
+
+func TestADeletedRepoComesBackForTheScripts(t *testing.T) {
+	s := newScene(t, 1)
+	s.Follow(script{Jobs: fates{"cluster-upgrade": {Runs: true}}})
+	s.play("", "")
+	s.waitsFor("the cluster upgrade script")
+
+	s.Follow(script{Jobs: fates{"cluster-upgrade": {Runs: true}}, HoldRepo: true})
+	for _, kind := range []string{"apiVersion: v1, kind: Service", "apiVersion: apps/v1, kind: Deployment"} {
+		require.NoError(t, s.Client.Delete(context.Background(), s.Object("{"+kind+", metadata: {name: up-repo, namespace: harvester-system}}")))
+	}
+	s.waitsFor("the cluster upgrade script; the repo, which the scripts need, has no ready pod")
+	assert.Subset(t, s.objects(), []string{"Deployment/up-repo", "Service/up-repo"})
+
+	s.Follow(script{})
+	s.succeeds()
+	s.assertTidy()
+}
