@@ -55,3 +55,12 @@ func TestADeletedRepoComesBackForTheScripts(t *testing.T) {
 	s.succeeds()
 	s.assertTidy()
 }
+
+func TestAFailedSingleNodeKeepsItsRKE2Archives(t *testing.T) {
+	s := newScene(t, 1)
+	s.Follow(script{Jobs: fates{"single-node-upgrade": {Fails: true}}})
+	s.play("", "")
+	s.fails(upgradeplan.NodeUpgradeFailed)
+	assert.Contains(t, s.args("teardown node1"), "--unpin")
+	assert.NotContains(t, s.args("teardown node1"), "--unstage")
+}

@@ -98,8 +98,7 @@ func (p *pass) tidyNodes(ctx context.Context) error {
 	if !p.ledger.NodesTouched {
 		return nil
 	}
-	// Nodes that are still to be rolled need the staged RKE2 archives.
-	leftovers := workload.Leftovers{StagedArchives: !p.plan.Status.MidRoll(), MultusSkipFile: p.ledger.MultusSkipped}
+	leftovers := workload.Leftovers{StagedArchives: !rke2MayStillUpgrade(p.plan.Status), MultusSkipFile: p.ledger.MultusSkipped}
 	all, err := p.runOnNodes(ctx, fanOut{jobType: workload.Teardown, nodes: p.nodes.Names(), build: func(node string) *batchv1.Job {
 		return p.build().TeardownJob(node, leftovers)
 	}})
@@ -120,6 +119,13 @@ func (p *pass) tidyNodes(ctx context.Context) error {
 	}
 	p.ledger.NodesTouched, p.ledger.MultusSkipped = false, false
 	return p.saveMetadata(ctx)
+}
+
+// rke2MayStillUpgrade reports that Rancher may have been given a version that a node does
+// not run yet, and cannot start without the staged archives. A single node's script sets
+// that version itself.
+func rke2MayStillUpgrade(status upgradeplan.Status) bool {
+	return status.MidRoll() || status.SingleNode != "" && status.Reached(upgradeplan.NodeUpgrading) && !status.Reached(upgradeplan.NodeUpgraded)
 }
 
 // deleteObjects spares the Jobs that restore VMs, and what the payload has labelled as the plan's.
