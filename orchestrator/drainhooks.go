@@ -74,7 +74,7 @@ func (p *pass) answerHooks(ctx context.Context) error {
 		return p.plan.Status.NodeState(node.Name) == upgradeplan.NodeImagePreloaded && preHook.pending(secretOf(node))
 	})
 	if next < 0 {
-		return waitFor("Rancher to pick the next node, with %d of %d left", remaining, len(p.nodes))
+		return cmp.Or(p.holdSecondDrain(secrets), waitFor("Rancher to pick the next node, with %d of %d left", remaining, len(p.nodes)))
 	}
 	return p.runScript(ctx, &p.nodes[next], preDrain)
 }
@@ -119,10 +119,27 @@ func (p *pass) awaitRancher(ctx context.Context) error {
 		return nil
 	}
 	secrets, err := p.machinePlans(ctx)
+	if err != nil {
+		return err
+	}
 	for _, secret := range secrets {
 		if secret.Annotations[harvester.AnnotationPostDrain] != "" {
-			return waitFor("Rancher to uncordon the last node")
+			return cmp.Or(p.answer(ctx, postHook, secret), waitFor("Rancher to uncordon the last node"))
 		}
 	}
-	return err
+	return p.holdSecondDrain(secrets)
+}
+
+// holdSecondDrain explains a request to drain a node that is done, which Rancher makes when
+// the Cluster changes during the roll. No script is meant to run twice, and to answer or to
+// remove the hooks would restart the node under its VMs.
+func (p *pass) holdSecondDrain(secrets map[string]metav1.ObjectMeta) error {
+	for _, node := range p.nodes {
+		secret := secrets[node.Annotations[harvester.AnnotationMachine]]
+		if p.plan.Status.NodeState(node.Name) == upgradeplan.NodePostDrained && preHook.pending(secret) {
+			return waitFor("an administrator: Rancher asks to drain %s again; move its VMs, then copy the annotation %s of Secret %s/%s to %s",
+				node.Name, preHook.request, secret.Namespace, secret.Name, preHook.answer)
+		}
+	}
+	return nil
 }

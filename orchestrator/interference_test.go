@@ -4,6 +4,7 @@ package orchestrator_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -63,4 +64,23 @@ func TestAFailedSingleNodeKeepsItsRKE2Archives(t *testing.T) {
 	s.fails(upgradeplan.NodeUpgradeFailed)
 	assert.Contains(t, s.args("teardown node1"), "--unpin")
 	assert.NotContains(t, s.args("teardown node1"), "--unstage")
+}
+
+func TestASecondDrainIsExplainedAndNotWavedThrough(t *testing.T) {
+	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: plan-node2, namespace: fleet-local, annotations: {%s}}}"
+	s := newScene(t, 2)
+	s.Follow(script{HoldLastUncordon: true})
+	s.play("", "")
+	s.waitsFor("Rancher to uncordon the last node")
+	s.Apply(secret, "rke.cattle.io/pre-drain: again")
+	s.Follow(script{})
+	s.waitsFor("Rancher asks to drain node2 again")
+	assert.JSONEq(t, ourStrategy, s.strategy())
+
+	s.Apply(secret, m+"pre-hook: again, rke.cattle.io/post-drain: again")
+	s.Eventually(func(t *assert.CollectT) {
+		assert.Equal(t, `"again"`, s.Field(fmt.Sprintf(secret, ""), "metadata", "annotations", m+"post-hook"))
+	})
+	s.Apply(secret, "rke.cattle.io/pre-drain: null, rke.cattle.io/post-drain: null")
+	s.succeeds()
 }
