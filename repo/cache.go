@@ -2,8 +2,11 @@ package repo
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
+	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"time"
@@ -15,15 +18,29 @@ import (
 var ErrCacheBusy = pack.ErrBusy
 
 // DefaultCacheDir is upgrade-repo in the user's cache directory. For a user without a home,
-// as services often are, it is under the directory for temporary files.
+// as services often are, it makes a private one in the directory for temporary files.
 func DefaultCacheDir() string {
-	if dir, err := os.UserCacheDir(); err == nil {
-		// The cache directory is made on demand, but a home that is absent stays so.
-		if _, err := os.Stat(filepath.Dir(dir)); err == nil && filepath.Dir(dir) != string(filepath.Separator) {
-			return filepath.Join(dir, "upgrade-repo")
-		}
+	dir, err := os.UserCacheDir()
+	if account, unknown := user.Current(); err != nil && unknown == nil { // systemd sets no $HOME
+		dir, err = filepath.Join(account.HomeDir, ".cache"), nil
 	}
-	return filepath.Join(os.TempDir(), fmt.Sprintf("upgrade-repo-%d", os.Getuid()))
+	// The cache directory is made on demand, but a home that is absent stays so.
+	home := filepath.Dir(dir)
+	if _, absent := os.Stat(home); err == nil && absent == nil && filepath.IsAbs(home) && home != string(filepath.Separator) {
+		return filepath.Join(dir, "upgrade-repo")
+	}
+	return privateTempDir()
+}
+
+// privateTempDir passes over a directory that others could have filled. One of mode 0700
+// that is another user's cannot be read at all.
+func privateTempDir() string {
+	dir := filepath.Join(os.TempDir(), fmt.Sprintf("upgrade-repo-%d", os.Getuid()))
+	_ = os.Mkdir(dir, 0o700) // indexing reports a failure
+	if info, err := os.Lstat(dir); err == nil && info.Mode() != fs.ModeDir|0o700 {
+		return dir + "-" + rand.Text()
+	}
+	return dir
 }
 
 // CacheEntry is the stored index of one archive.

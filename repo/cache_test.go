@@ -47,6 +47,17 @@ var packFaults = map[string]func([]byte) []byte{
 	"another version": func(data []byte) []byte { data[len(data)-1]++; return data },
 }
 
+func TestAUserWithoutAHomeGetsAPrivateCache(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("HOME", "/nonexistent")
+	t.Setenv("TMPDIR", t.TempDir())
+	dir := repo.DefaultCacheDir()
+	require.Equal(t, os.TempDir(), filepath.Dir(dir))
+	assert.Equal(t, dir, repo.DefaultCacheDir())
+	require.NoError(t, os.Chmod(dir, 0o777))
+	assert.NotEqual(t, dir, repo.DefaultCacheDir())
+}
+
 func TestAWarmCacheIsUsedAsItIs(t *testing.T) {
 	dir, cacheDir, pack := indexedRelease(t)
 	requireServed(t, newCatalog(t, dir, cacheDir), appImage)

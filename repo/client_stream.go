@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -117,6 +118,9 @@ func (s *stream) request() error {
 		err = lastingError{fmt.Errorf("%s: %w", isotool.RedactURL(s.target.String()), isotool.ErrChanged)}
 	} else if response.StatusCode != http.StatusPartialContent {
 		_, err = io.CopyN(io.Discard, response.Body, s.offset) // a proxy dropped the Range
+	} else if sent := response.Header.Get("Content-Range"); !strings.HasPrefix(sent, fmt.Sprintf("bytes %d-", s.offset)) {
+		err = lastingError{fmt.Errorf("%s: asked for the bytes from %d and got %q; check any proxy on the way",
+			isotool.RedactURL(s.target.String()), s.offset, sent)}
 	}
 	if err != nil {
 		_ = response.Body.Close()

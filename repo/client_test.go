@@ -77,6 +77,14 @@ func TestAStreamDoesNotJoinTwoFiles(t *testing.T) {
 	assert.ErrorIs(t, err, isotool.ErrChanged)
 }
 
+func TestAStreamRefusesTheWrongRange(t *testing.T) {
+	_, err := download(t, scripted(t, sendFirstHalf, func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("Range", "bytes=1-")
+		sendWhole(`"a"`)(w, r)
+	}))
+	assert.ErrorContains(t, err, "asked for the bytes from 50000")
+}
+
 func TestAStreamGivesUp(t *testing.T) {
 	_, err := download(t, scripted(t, answer(404, "no such file"), sendWhole(`"a"`)))
 	require.ErrorContains(t, err, "404 Not Found: no such file")
