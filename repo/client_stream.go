@@ -69,7 +69,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		if n > 0 {
 			s.wait.advanced()
 		}
-		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut
+		if err == nil || err == io.EOF { // a wrapped EOF is a cut
 			return n, err
 		}
 		if s.cut = err; n > 0 {

@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -162,7 +163,7 @@ func (l *programLoop) Read(p []byte) (n int, err error) {
 		}
 		l.next++
 	}
-	if n, err = l.open.Read(p); err == io.EOF {
+	if n, err = l.open.Read(p); errors.Is(err, io.EOF) {
 		err, l.open = l.open.Close(), nil
 	}
 	return n, err

@@ -127,7 +127,7 @@ func TestPageShowsPullsAsTheyGo(t *testing.T) {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+path, nil)
 		require.NoError(t, err)
 		request.Header.Set("User-Agent", markup)
-		response, err := http.DefaultClient.Do(request) //nolint:bodyclose // the caller does
+		response, err := http.DefaultClient.Do(request)
 		require.NoError(t, err)
 		return response.Body
 	}

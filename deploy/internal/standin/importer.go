@@ -58,7 +58,7 @@ func (h *Harvester) importImage(ctx context.Context, image *unstructured.Unstruc
 		Text(image, "spec", "backend") != "cdi" ||
 		Text(image, "spec", "sourceType") != "download" ||
 		Text(image, "spec", "targetStorageClassName") != upgradeStorageClass {
-		return 0, errors.New("Harvester would not give this image a ReadWriteMany file system") //nolint:staticcheck // a proper noun
+		return 0, errors.New("Harvester would not give this image a ReadWriteMany file system")
 	}
 	dir := filepath.Join(h.cluster.Dir, "volumes", string(image.GetUID()))
 	if err := os.MkdirAll(dir, 0o755); err != nil {

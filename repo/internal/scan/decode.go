@@ -84,7 +84,7 @@ type gzipMembers struct {
 func (g gzipMembers) Read(p []byte) (int, error) {
 	g.member.Multistream(false)
 	n, err := g.member.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		if err = endOfStreams(g.archive); err == nil {
 			err = g.member.Reset(g.archive)
 		}
@@ -134,7 +134,7 @@ func fill(stream io.Reader, into []byte) (n int, err error) {
 		read, err = stream.Read(into[n:])
 		n += read
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return n, err

@@ -3,6 +3,7 @@ package scan
 import (
 	"archive/tar"
 	"context"
+	"errors"
 	"io"
 
 	"github.com/opencontainers/go-digest"
@@ -28,7 +29,7 @@ func Members(ctx context.Context, archive io.Reader, visit func(*Member) error) 
 	stages.Go(func() error {
 		for {
 			start, err := events.pull()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return nil
 			} else if err != nil {
 				return err
@@ -81,7 +82,7 @@ func (m *Member) Advance() {
 func (m *Member) Each(use func(Piece) error) error {
 	for {
 		piece, err := m.Peek(0)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
@@ -99,7 +100,7 @@ func (m *Member) Format() (Format, error) {
 	start := make([]byte, 0, tarBlockSize)
 	for n := 0; len(start) < tarBlockSize; n++ {
 		piece, err := m.Peek(n)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return Other, err

@@ -39,7 +39,7 @@ func (w *tarWalker) walk() error {
 		// A new reader for every header, as the content bypasses it.
 		header, err := tar.NewReader(w).Next()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			// Read on to the end, where the archive's checksum is.
 			_, err = io.Copy(io.Discard, w)
 			return err
