@@ -18,6 +18,7 @@ type content interface {
 // serveContent answers with Range and conditional requests handled. If reading fails, the
 // body falls short of its Content-Length and net/http cuts the connection.
 func (s *Server) serveContent(w http.ResponseWriter, r *http.Request, modified time.Time, body content) {
+	defer cork(r)()
 	sender := &contentSender{ResponseWriter: w, body: body}
 	http.ServeContent(sender, r, "", modified, body)
 	if errors.Is(sender.err, isotool.ErrRead) && r.Context().Err() == nil {

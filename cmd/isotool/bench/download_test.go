@@ -24,9 +24,12 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
+// On loopback one download can be three times as fast as the next, so the rounds are many
+// and short.
 const (
-	throughputRounds = 9
-	bytesPerRound    = 4 << 30
+	singleRounds   = 101
+	parallelRounds = 7
+	bytesPerRound  = 512 << 20
 )
 
 func TestServeLargeFile(t *testing.T) {
@@ -63,7 +66,11 @@ func compareThroughput(t *testing.T, measure, ours, nginx string, clients int, t
 	rate := func(address string) func() float64 {
 		return func() float64 { return throughput(t, address, clients) }
 	}
-	rates := medians(throughputRounds, rate(ours), rate(nginx))
+	rounds := singleRounds
+	if clients > 1 {
+		rounds = parallelRounds
+	}
+	rates := medians(rounds, rate(ours), rate(nginx))
 	ratio := rates[0] / rates[1]
 	report(t, measure, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", rates[0], ratio, rates[1]), fmt.Sprintf("at least %.2f", target), ratio >= target)
 }
