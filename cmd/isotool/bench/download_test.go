@@ -35,7 +35,7 @@ const (
 func TestServeLargeFile(t *testing.T) {
 	release := minorPair(t).new
 	archive := largestArchive(t, release)
-	warm(t, release.ISO, archive)
+	reread(t, release.ISO, archive)
 	path := strings.TrimPrefix(archive, release.Tree)
 	ours, nginx := harness.Serve(t, release.ISO, "--index", "lazy"), harness.Nginx(t, release.Tree)
 	for _, clients := range []int{1, 8} {
@@ -58,8 +58,21 @@ func TestServeLargeBlob(t *testing.T) {
 	}
 	root := harness.OpenDir(t)
 	harness.Run(t, "curl", "-fsS", "-o", filepath.Join(root, "blob"), address)
-	warm(t, filepath.Join(root, "blob"))
+	reread(t, release.ISO, filepath.Join(root, "blob"))
 	compareThroughput(t, fmt.Sprintf("Layer blob of %.0f MiB", mib(largest.Blob.Size)), address, harness.Nginx(t, root).URL+"/blob", 1, 0.9)
+}
+
+// reread drops files from the page cache and reads them back. Sendfile's speed depends on the
+// size of the cached pages, which otherwise depends on the program that wrote each file.
+func reread(t *testing.T, paths ...string) {
+	harness.Run(t, "sync")
+	for _, path := range paths {
+		file, err := os.Open(path)
+		require.NoError(t, err)
+		require.NoError(t, unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
+		require.NoError(t, file.Close())
+	}
+	warm(t, paths...)
 }
 
 func compareThroughput(t *testing.T, measure, ours, nginx string, clients int, target float64) {

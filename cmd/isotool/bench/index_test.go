@@ -183,5 +183,5 @@ func peakWhileServing(t *testing.T, iso string) int64 {
 	pulling, stop := context.WithTimeout(t.Context(), 10*time.Second)
 	defer stop()
 	require.NoError(t, keepDownloading(pulling, 50, blobs...).Wait())
-	return server.PeakMemory(t)
+	return server.PeakMemory()
 }

@@ -63,7 +63,7 @@ func TestLoad(t *testing.T) {
 		}
 		require.NoError(t, nodes.Wait())
 	})
-	peak := server.PeakMemory(t)
+	peak := server.PeakMemory()
 	stop()
 	require.NoError(t, background.Wait())
 	t.Logf("%d requests and %.0f GiB in %.0f s, none failed or wrong; the server's peak was %.0f MiB",

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
@@ -46,7 +45,7 @@ func runSizedSteps(t *testing.T, iso string, realSize bool) (steps []usage, laye
 		server = harness.Serve(t, iso)
 		images = imagesOf(t, server)
 	})
-	steps = append(steps, usage{took, server.PeakMemory(t)}, usageOf(t, "verify", iso))
+	steps = append(steps, usage{took, server.PeakMemory()}, usageOf(t, "verify", iso))
 
 	root := harness.OpenDir(t)
 	defer os.RemoveAll(root)
@@ -77,15 +76,21 @@ func runSizedSteps(t *testing.T, iso string, realSize bool) (steps []usage, laye
 		largestArchive = max(largestArchive, archive.Size)
 	}
 	t.Logf("%s: %.0f MiB, %d images, %.1f GB of layers; largest archive %.0f MiB, largest layer %.0f MiB; cache %.0f MiB; server's peak %.0f MiB",
-		iso, mib(fileSize(t, iso)), len(images), float64(layerBytes)/1e9, mib(largestArchive), mib(largest.UnpackedSize), mib(status.Cache.Bytes), mib(server.PeakMemory(t)))
+		iso, mib(fileSize(t, iso)), len(images), float64(layerBytes)/1e9, mib(largestArchive), mib(largest.UnpackedSize), mib(status.Cache.Bytes), mib(server.PeakMemory()))
 	if realSize {
 		require.Greater(t, largestArchive, int64(4<<30), "this machine's programs compress too well")
 	}
 	return steps, layerBytes
 }
 
-func usageOf(t *testing.T, args ...string) usage {
-	cmd := exec.Command(harness.Isotool, args...)
-	took := timed(func() { harness.Output(t, cmd) })
-	return usage{took, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10}
+// usageOf watches the process itself: a child's rusage starts from its parent's peak.
+func usageOf(t *testing.T, args ...string) (u usage) {
+	u.took = timed(func() {
+		process := harness.Start(t, exec.Command(harness.Isotool, args...))
+		for ; !process.Ended(); time.Sleep(50 * time.Millisecond) {
+			u.peak = max(u.peak, process.PeakMemory())
+		}
+		require.Zero(t, process.Wait(t))
+	})
+	return u
 }

@@ -107,12 +107,14 @@ func (p *Process) Await(t testing.TB, what string, done func() bool) {
 
 var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// PeakMemory is the most resident memory that the running process has had, in bytes.
-func (p *Process) PeakMemory(t testing.TB) int64 {
-	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	require.NoError(t, err)
-	kib, err := strconv.ParseInt(string(peakLine.FindSubmatch(status)[1]), 10, 64)
-	require.NoError(t, err)
+// PeakMemory is the most resident memory that the process has had, in bytes, or 0 once it
+// has ended.
+func (p *Process) PeakMemory() int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	match := peakLine.FindSubmatch(status)
+	if match == nil {
+		return 0
+	}
+	kib, _ := strconv.ParseInt(string(match[1]), 10, 64) // the pattern admits only digits
 	return kib << 10
 }
