@@ -31,7 +31,7 @@ test-all: tools ## Also run the suites that need real tools, and the race detect
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file target; do \
-		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
+		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "$$(dirname "$$file")" || exit; \
 	done
 
 bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks rows (needs root)

@@ -5,6 +5,7 @@ package bench
 import (
 	"bufio"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -12,7 +13,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -75,43 +78,45 @@ func reread(t *testing.T, paths ...string) {
 	warm(t, paths...)
 }
 
+// compareThroughput divides all of a server's bytes by all of its time. The rates of single
+// rounds fall into a fast and a slow group, between which a median would jump.
 func compareThroughput(t *testing.T, measure, ours, nginx string, clients int, target float64) {
-	rate := func(address string) func() float64 {
-		return func() float64 { return throughput(t, address, clients) }
-	}
 	rounds := singleRounds
 	if clients > 1 {
 		rounds = parallelRounds
 	}
-	rates := medians(rounds, rate(ours), rate(nginx))
-	ratio := rates[0] / rates[1]
-	report(t, measure, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", rates[0], ratio, rates[1]), fmt.Sprintf("at least %.2f", target), ratio >= target)
+	addresses := [2]string{ours, nginx}
+	var received [2]int64
+	var took [2]time.Duration
+	for range rounds {
+		for _, i := range rand.Perm(len(addresses)) {
+			took[i] += timed(func() { received[i] += downloadRound(t, addresses[i], clients) })
+		}
+	}
+	ourRate, nginxRate := mib(received[0])/took[0].Seconds(), mib(received[1])/took[1].Seconds()
+	ratio := ourRate / nginxRate
+	report(t, measure, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", ourRate, ratio, nginxRate), fmt.Sprintf("at least %.2f", target), ratio >= target)
 }
 
-// throughput is the MiB/s of clients that download address again and again.
-func throughput(t *testing.T, address string, clients int) float64 {
-	received := make([]int64, clients)
-	took := timed(func() {
-		var group errgroup.Group
-		for client := range clients {
-			group.Go(func() error {
-				for received[client] < bytesPerRound/int64(clients) {
-					n, err := download(address)
-					if err != nil {
-						return err
-					}
-					received[client] += n
+// downloadRound has each client download address until it has its share of the round's bytes.
+func downloadRound(t *testing.T, address string, clients int) int64 {
+	var total atomic.Int64
+	var group errgroup.Group
+	for range clients {
+		group.Go(func() error {
+			for left := bytesPerRound / int64(clients); left > 0; {
+				n, err := download(address)
+				if err != nil {
+					return err
 				}
-				return nil
-			})
-		}
-		require.NoError(t, group.Wait())
-	})
-	var total int64
-	for _, n := range received {
-		total += n
+				left -= n
+				total.Add(n)
+			}
+			return nil
+		})
 	}
-	return mib(total) / took.Seconds()
+	require.NoError(t, group.Wait())
+	return total.Load()
 }
 
 // download has the kernel drop the body uncopied. A client that copied it would be slower
