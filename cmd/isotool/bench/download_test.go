@@ -78,25 +78,48 @@ func reread(t *testing.T, paths ...string) {
 	warm(t, paths...)
 }
 
-// compareThroughput divides all of a server's bytes by all of its time. The rates of single
-// rounds fall into a fast and a slow group, between which a median would jump.
-func compareThroughput(t *testing.T, measure, ours, nginx string, clients int, target float64) {
+// compareThroughput holds both the median round and the total to the target. Rounds fall into a
+// fast and a slow group, so that either figure alone could flatter.
+func compareThroughput(t *testing.T, measure, ourAddress, nginxAddress string, clients int, target float64) {
 	rounds := singleRounds
 	if clients > 1 {
 		rounds = parallelRounds
 	}
-	addresses := [2]string{ours, nginx}
-	var received [2]int64
-	var took [2]time.Duration
+	ours, nginx := &contender{address: ourAddress}, &contender{address: nginxAddress}
 	for range rounds {
-		for _, i := range rand.Perm(len(addresses)) {
-			took[i] += timed(func() { received[i] += downloadRound(t, addresses[i], clients) })
+		for _, i := range rand.Perm(2) {
+			[]*contender{ours, nginx}[i].round(t, clients)
 		}
 	}
-	ourRate, nginxRate := mib(received[0])/took[0].Seconds(), mib(received[1])/took[1].Seconds()
-	ratio := ourRate / nginxRate
-	report(t, measure, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", ourRate, ratio, nginxRate), fmt.Sprintf("at least %.2f", target), ratio >= target)
+	for _, figure := range []struct {
+		name string
+		rate func(*contender) float64
+	}{{"median", (*contender).medianRate}, {"total", (*contender).totalRate}} {
+		ratio := figure.rate(ours) / figure.rate(nginx)
+		report(t, measure+", "+figure.name, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", figure.rate(ours), ratio, figure.rate(nginx)),
+			fmt.Sprintf("at least %.2f", target), ratio >= target)
+	}
 }
+
+// contender is one server's rounds. Its rates are in MiB/s.
+type contender struct {
+	address  string
+	rates    []float64
+	received int64
+	took     time.Duration
+}
+
+func (c *contender) round(t *testing.T, clients int) {
+	var received int64
+	took := timed(func() { received = downloadRound(t, c.address, clients) })
+	c.rates, c.received, c.took = append(c.rates, mib(received)/took.Seconds()), c.received+received, c.took+took
+}
+
+func (c *contender) medianRate() float64 {
+	return slices.Sorted(slices.Values(c.rates))[len(c.rates)/2]
+}
+
+func (c *contender) totalRate() float64 { return mib(c.received) / c.took.Seconds() }
 
 // downloadRound has each client download address until it has its share of the round's bytes.
 func downloadRound(t *testing.T, address string, clients int) int64 {
