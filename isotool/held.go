@@ -12,7 +12,8 @@ import (
 
 const (
 	// sendChunk is how much one sendfile call moves between checks that the file is unchanged.
-	sendChunk = 64 << 20
+	// Calls of 64 MiB lost a sixth of a fast client's throughput.
+	sendChunk = 1 << 30
 	// Of a copy over guardedCopy bytes the last byte waits for such a check, so that a file
 	// rewritten meanwhile gives a cut transfer and not a complete, wrong one.
 	guardedCopy = 1 << 20

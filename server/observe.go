@@ -79,7 +79,7 @@ func (o *observedWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// ReadFrom sends a transfer in steps, to count it on the way. Each step is again a
+// ReadFrom sends a transfer in the steps that its record asks for. Each step is again a
 // LimitedReader right around the file, which is the one form that sendfile takes.
 func (o *observedWriter) ReadFrom(from io.Reader) (sent int64, err error) {
 	o.begin(http.StatusOK)
@@ -119,6 +119,7 @@ func (o *observedWriter) begin(status int) {
 	o.transfer = o.server.activity.Start(activity.Request{
 		Client: clientAddress(r), UserAgent: clip(r.UserAgent()), Conn: conn, Size: size,
 		Name: clip(cmp.Or(vars["name"], strings.TrimPrefix(vars["path"], "/"))), Digest: clip(vars["digest"]),
+		OnSent: func(n int64) { o.sentTotal.Add(float64(n)) },
 	})
 }
 
@@ -127,9 +128,10 @@ func (o *observedWriter) count(n int64) {
 		return
 	}
 	o.sent += n
-	o.sentTotal.Add(float64(n))
 	if o.transfer != nil {
 		o.transfer.Wrote(n)
+	} else {
+		o.sentTotal.Add(float64(n))
 	}
 }
 

@@ -64,10 +64,14 @@ func (r *Record) sample() {
 }
 
 func (r *Record) credit(transfer *Transfer, moved int64, now time.Time) {
-	if moved > 0 {
-		r.sent += moved
-		transfer.client.BytesSent += moved
-		transfer.client.LastSeen = now.UTC()
+	if moved == 0 {
+		return
+	}
+	r.sent += moved
+	transfer.client.BytesSent += moved
+	transfer.client.LastSeen = now.UTC()
+	if transfer.request.OnSent != nil {
+		transfer.request.OnSent(moved)
 	}
 }
 

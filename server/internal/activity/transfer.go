@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"math"
 	"net"
 	"sync/atomic"
 	"time"
@@ -11,10 +12,9 @@ import (
 const (
 	// rateSamples is how many samples, a second apart, a transfer's speed is taken over.
 	rateSamples = 5
-	// Where the kernel tells how much the client has received, the steps can be large.
-	// Elsewhere the end of a step is the only sign of life, even of a slow reader.
-	largeStep = 4 << 20
-	smallStep = 256 << 10
+	// step is small because, where the kernel does not tell how much the client has received,
+	// the end of a step is the only sign of life, even of a slow reader.
+	step = 256 << 10
 )
 
 // Request describes a transfer. The caller bounds the length of its texts.
@@ -24,6 +24,8 @@ type Request struct {
 	Size              int64
 	// Conn is the client's connection, or nil if that is not known.
 	Conn net.Conn
+	// OnSent, if set, hears of the bytes moved since the last sample, and of the rest at the end.
+	OnSent func(n int64)
 }
 
 // Transfer is one answer's body on its way to a client.
@@ -60,9 +62,9 @@ func (t *Transfer) Wrote(n int64) { t.written.Add(n) }
 // Step is the most that the caller should send between two calls of Wrote.
 func (t *Transfer) Step() int64 {
 	if t.kernelCounts {
-		return largeStep
+		return math.MaxInt64 // each return from sendfile wakes Go's scheduler, which costs throughput
 	}
-	return smallStep
+	return step
 }
 
 // sample returns the bytes moved since the last one. It trusts the client's acknowledgements
