@@ -18,7 +18,7 @@ const manyImages = 2000
 // listDrawn yields the milliseconds from the start of navigation until a frame with every row
 // has been drawn. A timer set in an animation frame runs after that frame.
 const listDrawn = `new Promise((resolve) => {
-	const check = () => document.querySelectorAll(".rows > details").length === %d
+	const check = () => document.querySelectorAll(".rows > div > details").length === %d
 		? setTimeout(() => resolve(performance.now()))
 		: requestAnimationFrame(check);
 	requestAnimationFrame(check);

@@ -96,7 +96,7 @@ func TestPageFollowsIndexingAndShowsADamagedArchive(t *testing.T) {
 	tab.Click(".rows summary")
 	resume()
 	tab.Await(card("Images"), "7 images", "rancher/large:v1")
-	tab.Await(".rows > details[open]", "alpine:3", "Image ID")
+	tab.Await(".rows > div > details[open]", "alpine:3", "Image ID")
 	assert.Empty(t, tab.Texts(".notice.busy"))
 }
 

@@ -31,7 +31,7 @@ import (
 // markup would run a script if it were ever taken for HTML. It can be a file's name.
 const markup = `<img src=x onerror=alert(1)>"'&amp; #?%+`
 
-const imageRows = ".rows > details > summary > .name"
+const imageRows = ".rows > div > details > summary > .name"
 
 func card(title string) string { return fmt.Sprintf("section[aria-label=%q]", title) }
 
@@ -113,7 +113,7 @@ func checkImagesView(t *testing.T, tab *browser.Tab, images int) {
 	assert.FileExists(t, filepath.Join(pull.Dir, "image.tar"))
 
 	tab.Click(`.treemap a[title^="docker.io/rancher/harvester:"]`)
-	tab.Await(".rows > details[open]", "rancher/harvester:v1.8.0", "linux/amd64")
+	tab.Await(".rows > div > details[open]", "rancher/harvester:v1.8.0", "linux/amd64")
 }
 
 func checkChangesView(t *testing.T, tab *browser.Tab) {

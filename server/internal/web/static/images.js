@@ -11,6 +11,7 @@ import { card, hint, imageAddress, imageName, notice } from "./widgets.js";
 
 /** @typedef {{title: string, style: string, direction: number, compare: (a: Measured, b: Measured) => number}} Order */
 
+const rowsPerBlock = 25;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 /** The columns, each with the direction in which it sorts first. @type {Order[]} */
@@ -96,7 +97,7 @@ function imageList(status, query) {
     });
     const all = count(catalog.images.length, "image");
     fill(total, words.length > 0 ? `${found.length} of ${all}` : `${all}, ${bytes(sum([...catalog.layers.values()], (l) => l.size))} of layers`);
-    body.replaceChildren(...found.map((image) => rows.get(image.name) ?? ""));
+    body.replaceChildren(...inBlocks(found.map((image) => rows.get(image.name))));
   }
 
   return {
@@ -113,6 +114,14 @@ function imageList(status, query) {
       render();
     },
   };
+}
+
+/** inBlocks lets the browser skip the style and layout of many unseen rows at once. @param {(Node | undefined)[]} rows */
+function inBlocks(rows) {
+  return Array.from({ length: Math.ceil(rows.length / rowsPerBlock) }, (_, i) => {
+    const own = rows.slice(i * rowsPerBlock, (i + 1) * rowsPerBlock);
+    return styled(h("div", {}, own), { "--rows": String(own.length) });
+  });
 }
 
 /** A digest matches only from its start, or short words would find everything. @param {Measured} image @param {string} word */
