@@ -65,9 +65,18 @@ func realSizeISO(t *testing.T) string {
 	for i, archive := range release.Archives {
 		writeRealArchive(t, filepath.Join(tree, archive.Path()), realSizePlan[i], archive.Listed, programs)
 	}
+	writeRootFS(t, filepath.Join(tree, "rootfs.squashfs"))
 	require.NoError(t, repotest.Master(tree, iso+".part"))
 	require.NoError(t, os.Rename(iso+".part", iso))
 	return iso
+}
+
+// writeRootFS stands for the operating system, which is hashed but never decoded.
+func writeRootFS(t *testing.T, path string) {
+	file, err := os.Create(path)
+	require.NoError(t, err)
+	_, err = io.CopyN(file, rand.NewChaCha8([32]byte{}), 600e6)
+	require.NoError(t, errors.Join(err, file.Close()))
 }
 
 // writeRealArchive streams Docker's legacy form, whose file names need no digests, into zstd.
