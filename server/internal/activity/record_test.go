@@ -76,12 +76,12 @@ func TestRecordIsBounded(t *testing.T) {
 		assert.Len(t, now.Transfers, maxListed)
 		require.Len(t, now.Clients, maxClients)
 		assert.Equal(t, fmt.Sprint(many-maxClients), now.Clients[0].Address, "the oldest are forgotten")
-		assert.Len(t, open[0].samples, rateSamples+1)
 
 		for _, transfer := range open {
 			record.End(transfer)
 		}
 		assert.Len(t, record.Snapshot().Recent, maxRecent)
 		assert.Empty(t, record.running)
+		assert.Len(t, open[0].samples, rateSamples+1)
 	})
 }
