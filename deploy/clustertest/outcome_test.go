@@ -22,6 +22,8 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/rig"
 )
 
+const imagePodPrefix = "images-on-"
+
 var allPhases = []string{
 	"Initializing", "Initialized", "ISODownloading", "ISODownloaded", "RepoCreating", "RepoCreated",
 	"MetadataPopulating", "MetadataPopulated", "ImagePreloading", "ImagePreloaded", "ClusterUpgrading", "ClusterUpgraded",
@@ -37,7 +39,23 @@ type baseline struct {
 
 func (s *site) baseline(t *testing.T) baseline {
 	t.Helper()
+	s.awaitImagePodsCollected(t)
 	return baseline{s.footprint(t), s.nodes(t), len(s.harvester.Restarts())}
+}
+
+// awaitImagePodsCollected waits out the containers that requireImagesRun left. A kubelet removes a
+// deleted pod's containers only once a minute, and until then cleanup must keep their images.
+func (s *site) awaitImagePodsCollected(t *testing.T) {
+	t.Helper()
+	filter := `labels."io.kubernetes.pod.name"~=^` + imagePodPrefix
+	for _, node := range s.Nodes {
+		eventually(t, func() error {
+			if left := strings.Fields(output(t, s.NodeCommand(t.Context(), node, "ctr", "containers", "ls", "-q", filter))); len(left) > 0 {
+				return fmt.Errorf("%s still has the containers %v", node, left)
+			}
+			return nil
+		})
+	}
 }
 
 // requireUpgraded checks the cluster itself, whatever the plan says. Cleanup must have spared the
@@ -73,7 +91,7 @@ func (s *site) requireImagesRun(t *testing.T, policy corev1.PullPolicy) {
 	var pods []*corev1.Pod
 	for _, node := range s.Nodes {
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "images-on-" + node + "-"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: imagePodPrefix + node + "-"},
 			Spec:       corev1.PodSpec{NodeName: node, RestartPolicy: corev1.RestartPolicyNever},
 		}
 		for i, image := range s.current.nodeImages() {
