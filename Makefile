@@ -37,6 +37,9 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks rows (needs root)
 	go test -tags bench -count 1 -timeout 3h -v -p 1 -run '$(BENCH)' ./cmd/isotool/bench ./cmd/upgrade-manager
 
+# The linter's cache is keyed by content but holds absolute paths. Shared between checkouts, it
+# looks for nolint comments in the wrong one.
+lint: export GOLANGCI_LINT_CACHE = $(UPGRADE_REPO_TOOLS)/lint-cache$(CURDIR)
 lint: ## Run go vet and golangci-lint on all code
 	.ci/install lint
 	go vet -tags $(TAGS) ./...
