@@ -1,4 +1,4 @@
-package preload_test
+package workloads_test
 
 import (
 	"encoding/json"
@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 )
 
 const workloadDump = `apiVersion: v1
@@ -33,23 +33,38 @@ items:
 kind: List
 `
 
-func TestParseWorkloads(t *testing.T) {
+func TestReadTakesYAMLAndJSON(t *testing.T) {
 	var tree map[string]any
 	require.NoError(t, yaml.Unmarshal([]byte(workloadDump), &tree))
-	asJSON, err := json.Marshal(tree)
+	asJSON, err := json.MarshalIndent(tree, "", "\t")
 	require.NoError(t, err)
 	for _, dump := range []string{workloadDump, "---\n" + workloadDump + "---\n" + workloadDump + "---\n", "\ufeff" + string(asJSON) + "\r\n" + string(asJSON)} {
-		images, err := preload.ParseWorkloads(strings.NewReader(dump))
+		found, err := workloads.Read(strings.NewReader(dump))
 		require.NoError(t, err)
-		assert.Equal(t, []preload.WorkloadImage{
-			{Name: "Not A Name", UsedBy: []string{"Pod default/web"}},
-			{Name: "docker.io/library/alpine:latest", UsedBy: []string{"CronJob ops/backup", "Pod default/web"}},
-			{Name: "r.io/disk:1", UsedBy: []string{"VirtualMachine default/vm"}},
-		}, preload.MissingImages(images, []string{"r.io/init:1"}))
+		assert.Equal(t, map[string][]string{
+			"Not A Name":                      {"Pod default/web"},
+			"docker.io/library/alpine:latest": {"CronJob ops/backup", "Pod default/web"},
+			"r.io/disk:1":                     {"VirtualMachine default/vm"},
+			"r.io/init:1":                     {"CronJob ops/backup"},
+		}, workloads.UsersByImage(found))
 	}
 }
 
-func TestParseWorkloadsRefusesWhatWouldLookLikeNoImages(t *testing.T) {
+func TestObjectImagesNeedsNoKind(t *testing.T) {
+	images, err := workloads.ObjectImages([]byte(`{"spec": {"replicas": 0, "volumes": 3, "template": {"spec": {
+		"containers": [{"image": "alpine"}, {"image": "alpine:latest"}],
+		"volumes": [{"name": "empty"}, {"image": {"reference": "r.io/model:1"}}],
+		"domain": {"firmware": {"kernelBoot": {"container": {"image": "r.io/kernel:1"}}}}}}}}`))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"docker.io/library/alpine:latest", "r.io/kernel:1", "r.io/model:1"}, images)
+
+	for _, bad := range []string{"", `{"spec": `, "[]"} {
+		_, err := workloads.ObjectImages([]byte(bad))
+		assert.Error(t, err, bad)
+	}
+}
+
+func TestReadRefusesWhatWouldLookLikeNoImages(t *testing.T) {
 	for dump, cause := range map[string]string{
 		"": "empty",
 		"NAME   READY   STATUS\nweb    1/1     Running\n": `no "kind"`,
@@ -57,19 +72,19 @@ func TestParseWorkloadsRefusesWhatWouldLookLikeNoImages(t *testing.T) {
 		workloadDump + workloadDump:                       "joined without",
 		`{"items": [`:                                     "not valid JSON",
 	} {
-		_, err := preload.ParseWorkloads(strings.NewReader(dump))
+		_, err := workloads.Read(strings.NewReader(dump))
 		assert.ErrorContains(t, err, cause)
 	}
 }
 
-func FuzzParseWorkloads(f *testing.F) {
+func FuzzRead(f *testing.F) {
 	f.Add(workloadDump)
 	f.Add(`{"kind": "Pod", "spec": {"containers": [{"image": "a"}]}}`)
 	f.Add("kind: A\ntemplate: &t {template: *t}")
 	f.Fuzz(func(t *testing.T, dump string) {
-		images, _ := preload.ParseWorkloads(strings.NewReader(dump))
-		for _, image := range images {
-			assert.NotEmpty(t, image.UsedBy)
+		found, _ := workloads.Read(strings.NewReader(dump))
+		for _, workload := range found {
+			assert.NotEmpty(t, workload.Images)
 		}
 	})
 }
