@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/extras"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/charts"
 )
 
 const releasesPrefix = "/releases/"
@@ -27,15 +29,16 @@ type site struct {
 
 func (s *Server) addSites() error {
 	releases := slices.SortedStableFunc(slices.Values(s.config.Releases), newestFirst)
-	extras, err := s.addExtras(releases[0].Info().Architecture)
+	opened, err := extras.Open(s.indexer, s.config.Extras, releases[0].Info().Architecture)
 	if err != nil {
 		return err
 	}
+	s.charts = charts.NewRepository(opened.Charts)
 	var catalogs []*repo.Catalog
 	for _, release := range releases {
 		own := s.indexer.Catalog(release.Release)
 		catalogs = append(catalogs, own)
-		added := &site{release: release.Release, checksum: newChecksum(release.SHA512), catalog: own.Join(extras...)}
+		added := &site{release: release.Release, checksum: newChecksum(release.SHA512), catalog: own.Join(opened.Catalogs...)}
 		added.registry, added.gates = added.catalog, []*site{added}
 		if added.prefix, err = s.freePrefix(release.Release); err != nil {
 			return err
@@ -44,7 +47,7 @@ func (s *Server) addSites() error {
 	}
 	s.root = new(*s.sites[0])
 	s.root.prefix, s.root.gates = "", s.sites
-	s.root.registry = catalogs[0].Join(append(catalogs[1:], extras...)...)
+	s.root.registry = catalogs[0].Join(append(catalogs[1:], opened.Catalogs...)...)
 	return nil
 }
 
