@@ -9,13 +9,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
 // BundlePath is the bundle metadata's place on an ISO.
 const BundlePath = "bundle/metadata.yaml"
 
-// MaxBundleEntries bounds the archives of one release. Real ones have six or seven.
-const MaxBundleEntries = 1000
+// maxBundleEntries bounds the archives of one release. Real ones have six or seven.
+const maxBundleEntries = 1000
 
 // The groups of the bundle metadata.
 const (
@@ -56,7 +58,7 @@ func ParseBundle(data []byte) (Bundle, error) {
 		Images map[string][]struct{ List, Archive string }
 	}
 	if err := root.Decode(&document); err != nil {
-		return Bundle{}, yamlError(err)
+		return Bundle{}, yamlerr.OneLine(err)
 	}
 	var bundle Bundle
 	for _, group := range groupOrder(slices.Sorted(maps.Keys(document.Images))) {
@@ -71,8 +73,8 @@ func ParseBundle(data []byte) (Bundle, error) {
 			if !slices.Contains(bundle.Entries, entry) {
 				bundle.Entries = append(bundle.Entries, entry)
 			}
-			if len(bundle.Entries) > MaxBundleEntries {
-				return Bundle{}, fmt.Errorf("%w: the limit is %d archives", ErrTooLarge, MaxBundleEntries)
+			if len(bundle.Entries) > maxBundleEntries {
+				return Bundle{}, fmt.Errorf("%w: the limit is %d archives", ErrTooLarge, maxBundleEntries)
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 )
 
 const sha512Digits = 2 * sha512.Size
@@ -39,10 +41,10 @@ func ParseSHA512(text string) (string, error) {
 // file also lists the net-install ISO. A file's only sum counts under any name, so that an
 // ISO can be renamed.
 func ParseChecksumFile(data []byte, isoName string) (string, error) {
-	if err := checkSize(data, MaxDocumentSize); err != nil {
+	if err := textfile.CheckSize(data, MaxDocumentSize); err != nil {
 		return "", err
 	}
-	text, err := DecodeText(data)
+	text, err := textfile.Decode(data)
 	if err != nil {
 		return "", err
 	}

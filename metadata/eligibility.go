@@ -2,9 +2,6 @@ package metadata
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"github.com/Masterminds/semver/v3"
 )
@@ -42,7 +39,8 @@ type Verdict struct {
 	Reason   string
 }
 
-// CheckEligibility gives the verdict that Harvester's own version guard would.
+// CheckEligibility gives the verdict that Harvester's own version guard would. It predicts
+// that guard, so it follows it in refusing rc9 to rc10, and says why.
 func CheckEligibility(u Upgrade) Verdict {
 	current, target, minimum := parseSemVer(u.Current), parseSemVer(u.Target), parseSemVer(u.Minimum)
 	switch {
@@ -78,53 +76,13 @@ func refuse(rule Rule, format string, args ...any) Verdict {
 	return Verdict{Rule: rule, Reason: fmt.Sprintf(format, args...)}
 }
 
-var numberedPrerelease = regexp.MustCompile(`^([a-z]+)(\d{1,9})$`)
-
-// textOrderNote explains why rc9 to rc10 counts as a downgrade.
+// textOrderNote explains why Harvester's guard calls rc9 to rc10 a downgrade.
 func textOrderNote(current, target *semver.Version) string {
-	from := numberedPrerelease.FindStringSubmatch(current.Prerelease())
-	to := numberedPrerelease.FindStringSubmatch(target.Prerelease())
-	if from == nil || to == nil || from[1] != to[1] || core(current) != core(target) {
+	if compareSemVer(current, target) >= 0 {
 		return ""
 	}
-	fromNumber, _ := strconv.Atoi(from[2])
-	toNumber, _ := strconv.Atoi(to[2])
-	if toNumber <= fromNumber {
-		return ""
-	}
-	return fmt.Sprintf(" for Harvester, which compares prereleases as text and so puts %s before %s; to go ahead, skip the version check", to[0], from[0])
-}
-
-// CompareVersions orders versions as Harvester does, oldest first, for slices.SortFunc.
-// Development builds come last, by name.
-func CompareVersions(a, b string) int {
-	versionA, versionB := parseSemVer(a), parseSemVer(b)
-	switch {
-	case versionA == nil && versionB != nil:
-		return 1
-	case versionA != nil && versionB == nil:
-		return -1
-	case versionA != nil && !versionA.Equal(versionB):
-		return versionA.Compare(versionB)
-	}
-	return strings.Compare(a, b)
-}
-
-// SameVersion reports whether two versions differ at most in a leading "v".
-func SameVersion(a, b string) bool { return bareVersion(a) == bareVersion(b) }
-
-// IsDevVersion reports a version that is not strict SemVer, such as a commit or "v1.8-head".
-func IsDevVersion(version string) bool { return parseSemVer(version) == nil }
-
-func bareVersion(version string) string { return strings.TrimPrefix(strings.TrimSpace(version), "v") }
-
-// parseSemVer returns nil for a development build.
-func parseSemVer(version string) *semver.Version {
-	parsed, err := semver.StrictNewVersion(bareVersion(version))
-	if err != nil {
-		return nil
-	}
-	return parsed
+	return fmt.Sprintf(" for Harvester, which compares prereleases as text and so puts %s before %s; to go ahead, skip the version check",
+		target.Prerelease(), current.Prerelease())
 }
 
 func core(v *semver.Version) string {

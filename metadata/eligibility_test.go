@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -85,4 +86,16 @@ func TestDocumentedUpgradePaths(t *testing.T) {
 func TestOnlyAFalseDowngradeIsExplained(t *testing.T) {
 	assert.Contains(t, CheckEligibility(Upgrade{Current: "v1.8.0-rc9", Target: "v1.8.0-rc10"}).Reason, "puts rc10 before rc9")
 	assert.Equal(t, "v1.8.0-rc2 to v1.8.0-rc1 is a downgrade", CheckEligibility(Upgrade{Current: "v1.8.0-rc2", Target: "v1.8.0-rc1"}).Reason)
+}
+
+func TestCompareVersionsOrdersNumbersInPrereleasesByValue(t *testing.T) {
+	ordered := []string{
+		"v1.7.1", "v1.8.0-dev-20260901", "v1.8.0-rc1", "v1.8.0-rc2", "v1.8.0-rc2-hotfix", "v1.8.0-rc9", "v1.8.0-rc10",
+		"v1.8.0-rc.11", "v1.8.0-rc100", "v1.8.0", "v1.9.0-rc1", "v1.10.0", "1234e56", "master-head",
+	}
+	for i, a := range ordered {
+		for j, b := range ordered {
+			assert.Equal(t, cmp.Compare(i, j), CompareVersions(a, b), "%s and %s", a, b)
+		}
+	}
 }

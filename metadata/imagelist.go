@@ -8,12 +8,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 )
 
 // Limits on an image list. Real ones have about 110 names in 6 KB.
 const (
 	MaxImageListSize  = 16 << 20
-	MaxImageListNames = 100_000
+	maxImageListNames = 100_000
 )
 
 // ListArchiveDir holds a directory with one image list for each earlier version.
@@ -35,7 +37,7 @@ func ParseImageList(r io.Reader) ([]string, error) { return ParseList(r, Normali
 
 // ParseList is ParseImageList with another function in the place of NormalizeName.
 func ParseList(r io.Reader, normalize func(string) (string, error)) ([]string, error) {
-	data, err := readAtMost(r, MaxImageListSize)
+	data, err := textfile.ReadBytes(r, MaxImageListSize)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +50,7 @@ func ReadImageList(fsys fs.FS, name string) ([]string, error) {
 }
 
 func parseList(data []byte, normalize func(string) (string, error)) ([]string, error) {
-	text, err := DecodeText(data)
+	text, err := textfile.Decode(data)
 	if err != nil {
 		return nil, err
 	}
@@ -60,8 +62,8 @@ func parseList(data []byte, normalize func(string) (string, error)) ([]string, e
 		if line = stripComment(line); line == "" {
 			continue
 		}
-		if count++; count > MaxImageListNames {
-			return nil, fmt.Errorf("line %d: %w: the limit is %d names; check that it is the right file", number, ErrTooLarge, MaxImageListNames)
+		if count++; count > maxImageListNames {
+			return nil, fmt.Errorf("line %d: %w: the limit is %d names; check that it is the right file", number, ErrTooLarge, maxImageListNames)
 		}
 		name, err := normalize(line)
 		if err != nil {

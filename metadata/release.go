@@ -15,8 +15,8 @@ const ReleasePath = "harvester-release.yaml"
 
 // Limits on a release file, which has about 20 values, 3 deep. They also end alias loops.
 const (
-	MaxReleaseValues = 10_000
-	MaxReleaseDepth  = 16
+	maxReleaseValues = 10_000
+	maxReleaseDepth  = 16
 	maxReleaseKey    = 1024
 )
 
@@ -74,18 +74,6 @@ func (r Release) OS() string { return r.values["os"] }
 // Kubernetes is the RKE2 version, such as "v1.34.2+rke2r1".
 func (r Release) Kubernetes() string { return r.values["kubernetes"] }
 
-// Rancher is the version of the embedded Rancher.
-func (r Release) Rancher() string { return r.values["rancher"] }
-
-// KubeVirt is the KubeVirt version.
-func (r Release) KubeVirt() string { return r.values["kubevirt"] }
-
-// MonitoringChart is the version of the monitoring chart.
-func (r Release) MonitoringChart() string { return r.values["monitoringChart"] }
-
-// LoggingChart is the version of the logging chart.
-func (r Release) LoggingChart() string { return r.values["loggingChart"] }
-
 // MinUpgradableVersion is the oldest version that may upgrade to this one, or "" for any.
 func (r Release) MinUpgradableVersion() string { return r.values["minUpgradableVersion"] }
 
@@ -95,9 +83,9 @@ type flattener struct {
 }
 
 func (f *flattener) add(key string, node *yaml.Node, depth int) error {
-	if f.visited++; f.visited > MaxReleaseValues || depth > MaxReleaseDepth || len(key) > maxReleaseKey {
+	if f.visited++; f.visited > maxReleaseValues || depth > maxReleaseDepth || len(key) > maxReleaseKey {
 		return fmt.Errorf("line %d: %w: the limits are %d values, %d levels and keys of %d bytes; check that it is the right file",
-			node.Line, ErrTooLarge, MaxReleaseValues, MaxReleaseDepth, maxReleaseKey)
+			node.Line, ErrTooLarge, maxReleaseValues, maxReleaseDepth, maxReleaseKey)
 	}
 	prefix := key
 	if prefix != "" {

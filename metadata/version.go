@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
 // VersionNamespace is where Harvester looks for Versions.
@@ -93,7 +95,7 @@ func findVersionDocument(data []byte) (*versionDocument, error) {
 	for _, mapping := range mappings {
 		var header struct{ Kind string }
 		if err := mapping.Decode(&header); err != nil {
-			return nil, yamlError(err)
+			return nil, yamlerr.OneLine(err)
 		}
 		if header.Kind != "Version" {
 			continue
@@ -103,7 +105,7 @@ func findVersionDocument(data []byte) (*versionDocument, error) {
 		}
 		var strict struct{ Spec map[string]yaml.Node }
 		if err := errors.Join(mapping.Decode(&found), mapping.Decode(&strict)); err != nil {
-			return nil, yamlError(err)
+			return nil, yamlerr.OneLine(err)
 		}
 		// A misspelt checksum key would otherwise turn verification off unnoticed.
 		for key, node := range strict.Spec {

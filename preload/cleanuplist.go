@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -91,7 +92,7 @@ func newer(a, b string) bool {
 // since a node checks it against Current; a list whose Current was edited or cut is refused.
 func ParseCleanupList(r io.Reader) (api.Cleanup, error) {
 	const again = "save the answer of /api/v1/cleanup again"
-	text, err := metadata.ReadText(r, MaxCleanupListSize)
+	text, err := textfile.Read(r, MaxCleanupListSize)
 	if err != nil {
 		return api.Cleanup{}, err
 	}
