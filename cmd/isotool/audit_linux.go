@@ -1,9 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -17,7 +17,7 @@ func newAuditCommand() *cobra.Command {
 		Short: "List the release's images that this node lacks",
 		Long: `List the release's images that this node lacks, holds incomplete or holds with
 another ID. It changes nothing, and exits with 3 if there are any.`,
-		Args: needArgs(0),
+		Args: cli.NeedArgs(0),
 	}
 	flags := addNodeFlags(cmd)
 	cmd.RunE = flags.run(flags.needRepo, func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
@@ -36,25 +36,25 @@ another ID. It changes nothing, and exits with 3 if there are any.`,
 		if len(result.Faults) > 0 {
 			err = cli.AnswerNo(fmt.Errorf("%s, such as %s; run 'isotool preload'", report.Message, result.Faults[0].Name))
 		}
-		return cmp.Or(printResult(cmd, *flags.format, result, renderAudit), err)
+		return cli.PrintVerdict(cmd, *flags.format, result, renderAudit, err)
 	})
 	return cmd
 }
 
 func auditSummary(result api.AuditResult) string {
 	if len(result.Faults) == 0 {
-		return fmt.Sprintf("this node holds the release's %s in full", count(result.Checked, "image"))
+		return fmt.Sprintf("this node holds the release's %s in full", english.Plural(result.Checked, "image", ""))
 	}
-	return fmt.Sprintf("this node lacks %d of the release's %s", len(result.Faults), count(result.Checked, "image"))
+	return fmt.Sprintf("this node lacks %d of the release's %s", len(result.Faults), english.Plural(result.Checked, "image", ""))
 }
 
-func renderAudit(out *textOutput, result api.AuditResult) {
+func renderAudit(out *cli.Table, result api.AuditResult) {
 	if len(result.Faults) == 0 {
-		out.linef("Clean: %s.", auditSummary(result))
+		out.Linef("Clean: %s.", auditSummary(result))
 		return
 	}
-	out.row("IMAGE", "STATE", "DETAIL")
+	out.Row("IMAGE", "STATE", "DETAIL")
 	for _, fault := range result.Faults {
-		out.row(fault.Name, string(fault.State), fault.Detail)
+		out.Row(fault.Name, string(fault.State), fault.Detail)
 	}
 }

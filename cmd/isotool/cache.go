@@ -31,7 +31,7 @@ func newCacheCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cache",
 		Short: "Show or prune the stored indexes",
-		Args:  needArgs(0),
+		Args:  cli.NeedArgs(0),
 	}
 	format, dir := cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -43,7 +43,7 @@ func newCacheCommand() *cobra.Command {
 		for _, entry := range entries {
 			report.add(entry)
 		}
-		return printResult(cmd, *format, report, printCache("%s in %s."))
+		return cli.PrintResult(cmd, *format, report, printCache("%s in %s."))
 	}
 	cmd.AddCommand(newPruneCommand())
 	return cmd
@@ -85,7 +85,7 @@ func newPruneCommand() *cobra.Command {
 				failures = errors.Join(failures, err)
 			}
 		}
-		return errors.Join(printResult(cmd, *format, removed, printCache(summary)), failures)
+		return errors.Join(cli.PrintResult(cmd, *format, removed, printCache(summary)), failures)
 	}
 	return cmd
 }
@@ -99,16 +99,16 @@ func prunable(entry repo.CacheEntry, versions []string, unusedSince time.Time) b
 	return len(versions) == 0 && (!entry.Whole || entry.LastUsed.Before(unusedSince))
 }
 
-func printCache(summary string) func(*textOutput, cacheReport) {
-	return func(out *textOutput, report cacheReport) {
+func printCache(summary string) func(*cli.Table, cacheReport) {
+	return func(out *cli.Table, report cacheReport) {
 		if len(report.Entries) > 0 {
-			out.row("RELEASE", "ARCHIVE", "IMAGES", "SIZE", "LAST USED")
+			out.Row("RELEASE", "ARCHIVE", "IMAGES", "SIZE", "LAST USED")
 			for _, entry := range report.Entries {
-				out.row(cmp.Or(entry.Release, "-"), cmp.Or(entry.Archive, "(unfinished or damaged)"),
-					strconv.Itoa(entry.Images), humanBytes(entry.Bytes), humanize.Time(entry.LastUsed))
+				out.Row(cmp.Or(entry.Release, "-"), cmp.Or(entry.Archive, "(unfinished or damaged)"),
+					strconv.Itoa(entry.Images), cli.Bytes(entry.Bytes), humanize.Time(entry.LastUsed))
 			}
-			out.row()
+			out.Row()
 		}
-		out.row(fmt.Sprintf(summary, humanBytes(report.Bytes), report.Dir))
+		out.Row(fmt.Sprintf(summary, cli.Bytes(report.Bytes), report.Dir))
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 )
 
 func newCatCommand() *cobra.Command {
@@ -11,7 +13,7 @@ func newCatCommand() *cobra.Command {
 		Use:     "cat SOURCE PATH",
 		Short:   "Write one file of an ISO to stdout",
 		Example: "  isotool cat harvester.iso harvester-release.yaml",
-		Args:    needArgs(2, "SOURCE", "PATH"),
+		Args:    cli.NeedArgs(2, "SOURCE", "PATH"),
 	}
 	client := addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -46,7 +47,7 @@ count. SOURCE may also be a repo's URL.
 Exits with 3 if the upgrade is refused or images are missing.`,
 		Example: `  isotool check harvester-v1.8.0-amd64.iso --from v1.7.1 --arch amd64
   kubectl get deploy,sts,ds,cronjob,vm -A -o json | isotool check harvester.iso --workloads -`,
-		Args: needArgs(1, "SOURCE"),
+		Args: cli.NeedArgs(1, "SOURCE"),
 	}
 	c := &checkCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
 	format := cli.AddOutputFlag(cmd)
@@ -63,7 +64,7 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 		if err != nil {
 			return err
 		}
-		return cmp.Or(printResult(cmd, *format, result, renderCheck), result.verdict())
+		return cli.PrintVerdict(cmd, *format, result, renderCheck, result.verdict())
 	}
 	return cmd
 }
@@ -87,7 +88,7 @@ func (c *checkCommand) run(cmd *cobra.Command, location string) (result checkRes
 	if !workloads {
 		return result, nil
 	}
-	images, err := parseFile(cmd, c.workloads, preload.ParseWorkloads)
+	images, err := cli.ParseFile(cmd, c.workloads, preload.ParseWorkloads)
 	if err != nil {
 		return result, err
 	}
@@ -142,42 +143,42 @@ func (r checkResult) verdict() error {
 	case r.Eligibility != nil && !r.Eligible:
 		return cli.AnswerNo(errors.New("not eligible: " + r.Reason))
 	case len(r.Missing) > 0:
-		return cli.AnswerNo(fmt.Errorf("the workloads need %s more; save what is missing as archives, and serve those with --extra", count(len(r.Missing), "image")))
+		return cli.AnswerNo(fmt.Errorf("the workloads need %s more; save what is missing as archives, and serve those with --extra", english.Plural(len(r.Missing), "image", "")))
 	}
 	return nil
 }
 
-func renderCheck(out *textOutput, r checkResult) {
+func renderCheck(out *cli.Table, r checkResult) {
 	if r.Eligibility != nil {
 		verdict := "not eligible"
 		if r.Eligible {
 			verdict = "eligible"
 		}
-		out.row("Upgrade:", r.From+" to "+r.To)
-		out.row("ISO:", string(r.Kind)+", "+cmp.Or(r.Architecture, "architecture unknown"))
-		out.row("Oldest source:", cmp.Or(r.MinUpgradableVersion, "any"))
-		out.row("Verdict:", verdict+" (rule "+r.Rule+"): "+r.Reason)
+		out.Row("Upgrade:", r.From+" to "+r.To)
+		out.Row("ISO:", string(r.Kind)+", "+cmp.Or(r.Architecture, "architecture unknown"))
+		out.Row("Oldest source:", cmp.Or(r.MinUpgradableVersion, "any"))
+		out.Row("Verdict:", verdict+" (rule "+r.Rule+"): "+r.Reason)
 	}
 	if r.WorkloadImages == nil {
 		return
 	}
 	if r.Eligibility != nil {
-		out.row()
+		out.Row()
 	}
 	if len(r.Missing) > 0 {
-		out.row("MISSING IMAGE", "USED BY")
+		out.Row("MISSING IMAGE", "USED BY")
 		for _, image := range r.Missing {
 			const shown = 3
 			users := strings.Join(image.UsedBy[:min(len(image.UsedBy), shown)], ", ")
 			if len(image.UsedBy) > shown {
 				users += fmt.Sprintf(" and %d more", len(image.UsedBy)-shown)
 			}
-			out.row(image.Name, users)
+			out.Row(image.Name, users)
 		}
-		out.row()
+		out.Row()
 	}
-	out.linef("The workloads name %s; %d missing.", count(*r.WorkloadImages, "image"), len(r.Missing))
+	out.Linef("The workloads name %s; %d missing.", english.Plural(*r.WorkloadImages, "image", ""), len(r.Missing))
 	if len(r.Replaced) > 0 {
-		out.linef("Not counted: %s of %s itself, which the upgrade replaces.", count(len(r.Replaced), "image"), r.From)
+		out.Linef("Not counted: %s of %s itself, which the upgrade replaces.", english.Plural(len(r.Replaced), "image", ""), r.From)
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
@@ -37,7 +39,7 @@ Nothing is removed from a node that has not been upgraded to the new release.`,
 		Example: `  isotool cleanup --repo http://repo:8080 --from v1.7.1
   curl -fo plan.json 'http://repo:8080/api/v1/cleanup?from=v1.7.1'
   isotool cleanup --plan plan.json --yes`,
-		Args: needArgs(0),
+		Args: cli.NeedArgs(0),
 	}
 	c := &cleanupCommand{nodeFlags: addNodeFlags(cmd)}
 	flags := cmd.Flags()
@@ -78,7 +80,7 @@ func (c *cleanupCommand) checkUsage() (err error) {
 func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
 	report.DryRun = !c.options.Apply
 	if c.keepFile != "" {
-		names, err := parseFile(cmd, c.keepFile, preload.ParseKeepList)
+		names, err := cli.ParseFile(cmd, c.keepFile, preload.ParseKeepList)
 		if err != nil {
 			return err
 		}
@@ -110,7 +112,7 @@ func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.Nod
 		_, unstageErr := n.Unstage()
 		err = cmp.Or(err, unstageErr)
 	}
-	return cmp.Or(printResult(cmd, *c.format, result, renderCleanup), err)
+	return cli.PrintVerdict(cmd, *c.format, result, renderCleanup, err)
 }
 
 // checkRelease only warns when nothing is to be removed, since a plan is worth seeing beforehand.
@@ -123,13 +125,13 @@ func (c *cleanupCommand) checkRelease(cmd *cobra.Command, n *node.Node, version 
 	if c.options.Apply {
 		return err
 	}
-	cmd.PrintErrln("warning: --yes would be refused:", printable(err.Error()))
+	cmd.PrintErrln("warning: --yes would be refused:", cli.Printable(err.Error()))
 	return nil
 }
 
 func (c *cleanupCommand) list(cmd *cobra.Command) (list api.Cleanup, err error) {
 	if c.planFile != "" {
-		return parseFile(cmd, c.planFile, preload.ParseCleanupList)
+		return cli.ParseFile(cmd, c.planFile, preload.ParseCleanupList)
 	}
 	client, err := c.openRepo(cmd)
 	if err != nil {
@@ -184,29 +186,29 @@ func tally(result api.CleanupResult) (removed, all int) {
 func cleanupSummary(result api.CleanupResult) string {
 	removed, all := tally(result)
 	if result.Applied {
-		return fmt.Sprintf("removed %s, kept %d, freed %s", count(removed, "image"), all-removed, humanBytes(result.BytesFreed))
+		return fmt.Sprintf("removed %s, kept %d, freed %s", english.Plural(removed, "image", ""), all-removed, cli.Bytes(result.BytesFreed))
 	}
-	return fmt.Sprintf("would remove %s, keep %d and free %s", count(removed, "image"), all-removed, humanBytes(result.BytesFreed))
+	return fmt.Sprintf("would remove %s, keep %d and free %s", english.Plural(removed, "image", ""), all-removed, cli.Bytes(result.BytesFreed))
 }
 
-func renderCleanup(out *textOutput, result api.CleanupResult) {
-	out.row("ACTION", "IMAGE", "REASON")
+func renderCleanup(out *cli.Table, result api.CleanupResult) {
+	out.Row("ACTION", "IMAGE", "REASON")
 	for _, decision := range result.Images {
 		if !decision.Remove {
-			out.row("keep", decision.Name, decision.Reason)
+			out.Row("keep", decision.Name, decision.Reason)
 		}
 	}
 	for _, decision := range result.Images {
 		if decision.Error != "" {
-			out.row("failed", decision.Name, decision.Error)
+			out.Row("failed", decision.Name, decision.Error)
 		} else if decision.Remove {
-			out.row("remove", decision.Name, decision.Reason)
+			out.Row("remove", decision.Name, decision.Reason)
 		}
 	}
-	out.row()
+	out.Row()
 	if result.Applied {
-		out.linef("Done: %s.", cleanupSummary(result))
+		out.Linef("Done: %s.", cleanupSummary(result))
 	} else {
-		out.linef("Nothing was changed. With --yes this %s.", cleanupSummary(result))
+		out.Linef("Nothing was changed. With --yes this %s.", cleanupSummary(result))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -30,7 +31,7 @@ OLD and NEW are each a SOURCE, a repo's URL or a file with one image name a line
 OLD may also be a version whose image list NEW carries. Where both sides have
 archives they are indexed, once, to compare their layers.`,
 		Example: "  isotool diff v1.7.1 harvester-v1.8.0-amd64.iso\n  isotool diff old.iso http://repo:8080 -o json",
-		Args:    needArgs(2, "OLD", "NEW"),
+		Args:    cli.NeedArgs(2, "OLD", "NEW"),
 	}
 	d := &diffCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
 	format := cli.AddOutputFlag(cmd)
@@ -40,7 +41,7 @@ archives they are indexed, once, to compare their layers.`,
 		if err != nil {
 			return err
 		}
-		return printResult(cmd, *format, diff, renderDiff)
+		return cli.PrintResult(cmd, *format, diff, renderDiff)
 	}
 	return cmd
 }
@@ -102,28 +103,28 @@ func (d *diffCommand) catalog(cmd *cobra.Command, s *side) ([]api.Image, error) 
 	return wanted.Images, nil
 }
 
-func renderDiff(out *textOutput, diff api.Diff) {
+func renderDiff(out *cli.Table, diff api.Diff) {
 	if changed := slices.DeleteFunc(slices.Clone(diff.Components), func(c api.ComponentChange) bool { return c.From == c.To }); len(changed) > 0 {
-		out.row("COMPONENT", "OLD", "NEW")
+		out.Row("COMPONENT", "OLD", "NEW")
 		for _, change := range changed {
-			out.row(change.Name, cmp.Or(change.From, "-"), cmp.Or(change.To, "-"))
+			out.Row(change.Name, cmp.Or(change.From, "-"), cmp.Or(change.To, "-"))
 		}
-		out.row()
+		out.Row()
 	}
 	if len(diff.Added)+len(diff.Removed) > 0 {
 		renderImageChanges(out, diff)
-		out.row()
+		out.Row()
 	}
-	out.linef("%s to %s: %s added, %d removed, %d kept. Cleanup takes %d and retains %d.", diff.From, diff.To,
-		count(len(diff.Added), "image"), len(diff.Removed), len(diff.Kept), len(diff.Cleanup), len(diff.Retained))
+	out.Linef("%s to %s: %s added, %d removed, %d kept. Cleanup takes %d and retains %d.", diff.From, diff.To,
+		english.Plural(len(diff.Added), "image", ""), len(diff.Removed), len(diff.Kept), len(diff.Cleanup), len(diff.Retained))
 	if b := diff.Bytes; b != nil {
-		out.linef("Layers: %s new (%s unpacked), %s shared, %s only in the old release.",
-			humanBytes(b.Added), humanBytes(b.AddedUnpacked), humanBytes(b.Shared), humanBytes(b.Removed))
+		out.Linef("Layers: %s new (%s unpacked), %s shared, %s only in the old release.",
+			cli.Bytes(b.Added), cli.Bytes(b.AddedUnpacked), cli.Bytes(b.Shared), cli.Bytes(b.Removed))
 	}
 }
 
-func renderImageChanges(out *textOutput, diff api.Diff) {
-	out.row("CHANGE", "IMAGE", "OLD", "NEW")
+func renderImageChanges(out *cli.Table, diff api.Diff) {
+	out.Row("CHANGE", "IMAGE", "OLD", "NEW")
 	retagged := map[string]bool{}
 	retained := func(name string) string {
 		if preload.Retained(name) {
@@ -133,16 +134,16 @@ func renderImageChanges(out *textOutput, diff api.Diff) {
 	}
 	for _, retag := range diff.Retagged {
 		retagged[retag.Repository] = true
-		out.row("retagged", retag.Repository, strings.Join(retag.From, ", ")+retained(retag.Repository), strings.Join(retag.To, ", "))
+		out.Row("retagged", retag.Repository, strings.Join(retag.From, ", ")+retained(retag.Repository), strings.Join(retag.To, ", "))
 	}
 	for _, name := range diff.Added {
 		if repository, tag := metadata.SplitName(name); !retagged[repository] {
-			out.row("added", repository, "-", tag)
+			out.Row("added", repository, "-", tag)
 		}
 	}
 	for _, name := range diff.Removed {
 		if repository, tag := metadata.SplitName(name); !retagged[repository] {
-			out.row("removed", repository, tag+retained(name), "-")
+			out.Row("removed", repository, tag+retained(name), "-")
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -25,10 +26,10 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 ` + imageArgumentHelp,
 		Example: "  isotool export harvester.iso longhorn.tar.zst 'longhornio/*'\n" +
 			"  isotool export harvester.iso - rancher/shell | docker load",
-		Args: needArgs(-1, "SOURCE", "FILE"),
+		Args: cli.NeedArgs(-1, "SOURCE", "FILE"),
 	}
 	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
-	compress := addChoiceFlag(cmd, "compress", "compress the archive; auto goes by its name", "auto", "none", "zstd", "gzip")
+	compress := cli.AddChoiceFlag(cmd, "compress", "compress the archive; auto goes by its name", "auto", "none", "zstd", "gzip")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file := args[1]
 		stream, err := exportStream(cmd, args[0], file)
@@ -38,14 +39,14 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 		if stream != nil {
 			cmd.SetOut(cmd.ErrOrStderr()) // stdout may be the archive
 		}
-		var meter byteMeter
-		opts := export.Options{Compression: export.Compression(*compress), Progress: meter.set}
+		var meter cli.ByteMeter
+		opts := export.Options{Compression: export.Compression(*compress), Progress: meter.Set}
 		if *compress == "auto" {
 			opts.Compression = export.CompressionFor(file)
 		}
 		return withImages(cmd, client, *cacheDir, args[0], args[2:], func(catalog *repo.Catalog, images []string) (err error) {
 			_ = awaitIndex(cmd, catalog) // a failure matters only if a chosen image has no other archive
-			stop := showProgress(cmd, "exporting", meter.read)
+			stop := cli.ShowProgress(cmd, "exporting", meter.Read)
 			var result export.Result
 			if stream != nil {
 				result, err = export.Write(cmd.Context(), stream, catalog, images, opts)
@@ -55,8 +56,8 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 			if stop(); err != nil {
 				return err
 			}
-			return printResult(cmd, *format, result, func(out *textOutput, result export.Result) {
-				out.linef("Exported %s (%s).", count(len(result.Images), "image"), humanBytes(result.Bytes))
+			return cli.PrintResult(cmd, *format, result, func(out *cli.Table, result export.Result) {
+				out.Linef("Exported %s (%s).", english.Plural(len(result.Images), "image", ""), cli.Bytes(result.Bytes))
 			})
 		})
 	}

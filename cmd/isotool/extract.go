@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -14,7 +15,7 @@ func newExtractCommand() *cobra.Command {
 		Long: `Copy all or some of an ISO's files into a directory, under their paths in the ISO.
 Files that are there already are replaced. Nothing is written outside DIR.`,
 		Example: "  isotool extract harvester.iso out bundle/harvester/images-lists",
-		Args:    needArgs(-1, "SOURCE", "DIR"),
+		Args:    cli.NeedArgs(-1, "SOURCE", "DIR"),
 	}
 	format, client := cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -23,22 +24,22 @@ Files that are there already are replaced. Nothing is written outside DIR.`,
 			return err
 		}
 		defer source.Close()
-		var meter byteMeter
-		opts := isotool.ExtractOptions{Progress: meter.set}
+		var meter cli.ByteMeter
+		opts := isotool.ExtractOptions{Progress: meter.Set}
 		for _, arg := range args[2:] {
 			opts.Paths = append(opts.Paths, sourcePath(arg))
 		}
-		stop := showProgress(cmd, "extracting", meter.read)
+		stop := cli.ShowProgress(cmd, "extracting", meter.Read)
 		result, err := source.Extract(cmd.Context(), args[1], opts)
 		stop()
 		if err != nil {
 			return explainPath(source, err)
 		}
-		return printResult(cmd, *format, result, func(out *textOutput, result isotool.Extracted) {
+		return cli.PrintResult(cmd, *format, result, func(out *cli.Table, result isotool.Extracted) {
 			for _, name := range result.Skipped {
-				out.linef("Skipped %s, which is a device, pipe or socket.", name)
+				out.Linef("Skipped %s, which is a device, pipe or socket.", name)
 			}
-			out.linef("Extracted %s (%s) into %s.", count(result.Files+result.Links, "file"), humanBytes(result.Bytes), args[1])
+			out.Linef("Extracted %s (%s) into %s.", english.Plural(result.Files+result.Links, "file", ""), cli.Bytes(result.Bytes), args[1])
 		})
 	}
 	return cmd

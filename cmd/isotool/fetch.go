@@ -26,7 +26,7 @@ version.yaml, which also gives the sum. FILE may be a directory.
 The download grows in FILE.partial and takes its name only when it is whole and
 checked. Run the same command again to resume.`,
 		Example: "  isotool fetch https://releases.rancher.com/harvester/v1.8.0/version.yaml .",
-		Args:    needArgs(2, "URL", "FILE"),
+		Args:    cli.NeedArgs(2, "URL", "FILE"),
 	}
 	checksum, format, client := addChecksumFlag(cmd), cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -41,9 +41,9 @@ checked. Run the same command again to resume.`,
 			}
 			file = filepath.Join(file, baseName(isoURL))
 		}
-		var meter byteMeter
-		opts.Progress, opts.Logger = meter.set, newLogger(cmd)
-		stop := showProgress(cmd, filepath.Base(file), meter.read)
+		var meter cli.ByteMeter
+		opts.Progress, opts.Logger = meter.Set, cli.NewLogger(cmd)
+		stop := cli.ShowProgress(cmd, filepath.Base(file), meter.Read)
 		result, err := isotool.Fetch(cmd.Context(), isoURL, file, opts)
 		stop()
 		if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
@@ -51,7 +51,7 @@ checked. Run the same command again to resume.`,
 		} else if err != nil {
 			return err
 		}
-		return printResult(cmd, *format, result, renderFetched)
+		return cli.PrintResult(cmd, *format, result, renderFetched)
 	}
 	return cmd
 }
@@ -105,13 +105,13 @@ func readVersion(cmd *cobra.Command, client *clientFlags, location string) (meta
 	return version, nil
 }
 
-func renderFetched(out *textOutput, result isotool.Fetched) {
-	out.row("File:", result.Path)
-	out.row("Size:", fmt.Sprintf("%s, of which %s transferred now", humanBytes(result.Size), humanBytes(result.Transferred)))
-	out.row("SHA-512:", result.SHA512)
+func renderFetched(out *cli.Table, result isotool.Fetched) {
+	out.Row("File:", result.Path)
+	out.Row("Size:", fmt.Sprintf("%s, of which %s transferred now", cli.Bytes(result.Size), cli.Bytes(result.Transferred)))
+	out.Row("SHA-512:", result.SHA512)
 	if result.Verified {
-		out.linef("The checksum matches.")
+		out.Linef("The checksum matches.")
 	} else {
-		out.row(verify.NotAuthenticated)
+		out.Row(verify.NotAuthenticated)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
@@ -23,7 +24,7 @@ func newImagesCommand() *cobra.Command {
 		Long: "List a release's images with their IDs and sizes. The first run indexes the archives\n" +
 			"into the cache, which serve, push and export then share. Exits 3 if an image is damaged.",
 		Example: "  isotool images harvester-v1.8.0-amd64.iso",
-		Args:    needArgs(1, "SOURCE"),
+		Args:    cli.NeedArgs(1, "SOURCE"),
 	}
 	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -43,17 +44,17 @@ func newImagesCommand() *cobra.Command {
 			return fmt.Errorf("%s: %w", release.Source().Name(), archive)
 		}
 		images := catalog.Images()
-		if err := printResult(cmd, *format, images, printImages); err != nil {
+		if err := cli.PrintResult(cmd, *format, images, printImages); err != nil {
 			return err
 		}
-		cmd.PrintErrf("The index takes %s in %s.\n", humanBytes(cacheSize(catalog)), indexer.CacheDir())
+		cmd.PrintErrf("The index takes %s in %s.\n", cli.Bytes(cacheSize(catalog)), indexer.CacheDir())
 		return unavailable(release.Source().Name(), images, failure)
 	}
 	return cmd
 }
 
-func printImages(out *textOutput, images api.Images) {
-	out.row("NAME", "ID", "GROUP", "LAYERS", "SIZE", "UNPACKED")
+func printImages(out *cli.Table, images api.Images) {
+	out.Row("NAME", "ID", "GROUP", "LAYERS", "SIZE", "UNPACKED")
 	layers := map[digest.Digest]api.Layer{}
 	for _, image := range images.Images {
 		var unpacked int64
@@ -61,19 +62,19 @@ func printImages(out *textOutput, images api.Images) {
 			unpacked += layer.UnpackedSize
 			layers[layer.DiffID] = layer
 		}
-		out.row(image.Name, image.ID.Encoded()[:shortIDLength], image.Group,
-			strconv.Itoa(len(image.Layers)), humanBytes(image.Size()), humanBytes(unpacked))
+		out.Row(image.Name, image.ID.Encoded()[:shortIDLength], image.Group,
+			strconv.Itoa(len(image.Layers)), cli.Bytes(image.Size()), cli.Bytes(unpacked))
 	}
 	for _, image := range images.Unavailable {
-		out.row(image.Name, "unavailable", image.Group, "-", "-", "-")
+		out.Row(image.Name, "unavailable", image.Group, "-", "-", "-")
 	}
 	var size, unpacked int64
 	for _, layer := range layers {
 		size, unpacked = size+layer.Blob.Size, unpacked+layer.UnpackedSize
 	}
-	out.row()
-	out.linef("%s in %s: %s, or %s unpacked.",
-		count(len(images.Images), "image"), count(len(layers), "distinct layer"), humanBytes(size), humanBytes(unpacked))
+	out.Row()
+	out.Linef("%s in %s: %s, or %s unpacked.",
+		english.Plural(len(images.Images), "image", ""), english.Plural(len(layers), "distinct layer", ""), cli.Bytes(size), cli.Bytes(unpacked))
 }
 
 func cacheSize(catalog *repo.Catalog) (size int64) {
@@ -93,7 +94,7 @@ func unavailable(source string, images api.Images, failedArchives error) error {
 	for _, image := range images.Unavailable {
 		if !slices.Contains(reasons, image.Reason) {
 			reasons = append(reasons, image.Reason)
-			faults = append(faults, fmt.Errorf("%s: %s", source, printable(image.Reason)))
+			faults = append(faults, fmt.Errorf("%s: %s", source, cli.Printable(image.Reason)))
 		}
 	}
 	if len(faults) == 0 {

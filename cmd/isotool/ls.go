@@ -28,7 +28,7 @@ func newLsCommand() *cobra.Command {
 		Use:     "ls SOURCE [PATH]",
 		Short:   "List the files in an ISO",
 		Example: "  isotool ls harvester.iso bundle/harvester/images",
-		Args:    needArgs(2, "SOURCE"),
+		Args:    cli.NeedArgs(2, "SOURCE"),
 	}
 	recursive := cmd.Flags().BoolP("recursive", "R", false, "list the directories below too")
 	format, client := cli.AddOutputFlag(cmd), addClientFlags(cmd)
@@ -46,7 +46,7 @@ func newLsCommand() *cobra.Command {
 		if err != nil {
 			return explainPath(source, err)
 		}
-		return printResult(cmd, *format, files, renderFiles)
+		return cli.PrintResult(cmd, *format, files, renderFiles)
 	}
 	return cmd
 }
@@ -88,18 +88,18 @@ func describeFile(source *isotool.Source, name string) (listedFile, error) {
 	return file, err
 }
 
-func renderFiles(out *textOutput, files []listedFile) {
+func renderFiles(out *cli.Table, files []listedFile) {
 	for _, file := range files {
 		size, name := "-", file.Path
 		switch file.Type {
 		case "file":
-			size = humanBytes(file.Size)
+			size = cli.Bytes(file.Size)
 		case "directory":
 			name += "/"
 		case "symlink":
 			name += " -> " + file.Target
 		}
-		out.row(file.Mode, fmt.Sprintf("%8s", size), file.Modified.Format("2006-01-02 15:04"), name)
+		out.Row(file.Mode, fmt.Sprintf("%8s", size), file.Modified.Format("2006-01-02 15:04"), name)
 	}
 }
 

@@ -22,11 +22,11 @@ hosts.toml for the server at URL. It applies nothing and contacts nothing.
 Changing the Setting can restart RKE2 on every node.`,
 		Example: "  kubectl get settings.harvesterhci.io containerd-registry -o yaml |\n" +
 			"    isotool mirror-config http://10.0.0.5:8080 --merge - >registry.yaml",
-		Args: needArgs(1, "URL"),
+		Args: cli.NeedArgs(1, "URL"),
 	}
 	var m mirror.Mirror
 	output, client, flags := cli.AddOutputFlag(cmd), addClientFlags(cmd), cmd.Flags()
-	format := addChoiceFlag(cmd, "format", "what to print", string(mirror.Setting), string(mirror.RegistriesYAML), string(mirror.HostsTOML))
+	format := cli.AddChoiceFlag(cmd, "format", "what to print", string(mirror.Setting), string(mirror.RegistriesYAML), string(mirror.HostsTOML))
 	merge := flags.String("merge", "", "add to the configuration in `FILE`, or - for stdin")
 	flags.StringSliceVar(&m.Origins, "origin", mirror.HarvesterOrigins(), "mirror this registry `HOST`, or * for all")
 	flags.StringVar(&m.Prefix, "prefix", "", "the `PREFIX` that the images were pushed under")
@@ -42,7 +42,7 @@ Changing the Setting can restart RKE2 on every node.`,
 		}
 		var existing string
 		if *merge != "" {
-			if existing, err = readTextFile(cmd, *merge, mirror.MaxExistingSize); err != nil {
+			if existing, err = cli.ReadExact(cmd, *merge, mirror.MaxExistingSize); err != nil {
 				return err
 			}
 			// What a failed kubectl leaves must not pass for an empty Setting.
@@ -64,7 +64,7 @@ Changing the Setting can restart RKE2 on every node.`,
 			cmd.PrintErrln("Warning:", warning)
 		}
 		if *output == cli.JSON {
-			return printResult(cmd, *output, config, nil)
+			return cli.PrintResult(cmd, *output, config, nil)
 		}
 		_, err = io.WriteString(cmd.OutOrStdout(), config.Content)
 		return err

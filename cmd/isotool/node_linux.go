@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
@@ -110,10 +108,10 @@ func (f *nodeFlags) openRepo(cmd *cobra.Command) (*repo.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	occasionally := rate.Sometimes{Interval: lineInterval}
+	occasionally := rate.Sometimes{Interval: cli.LineInterval}
 	client.Patience = f.patience
 	client.OnRetry = func(cause error) {
-		occasionally.Do(func() { cmd.PrintErrln("progress: waiting for the repo:", printable(cause.Error())) })
+		occasionally.Do(func() { cmd.PrintErrln("progress: waiting for the repo:", cli.Printable(cause.Error())) })
 	}
 	return client, awaitRepo(cmd.Context(), client)
 }
@@ -121,7 +119,7 @@ func (f *nodeFlags) openRepo(cmd *cobra.Command) (*repo.Client, error) {
 func awaitRepo(ctx context.Context, client *repo.Client) error {
 	start := time.Now()
 	pauses := backoff.NewExponentialBackOff()
-	pauses.MaxInterval = lineInterval
+	pauses.MaxInterval = cli.LineInterval
 	_, err := backoff.Retry(ctx, func() (api.Release, error) {
 		release, err := client.Release(ctx)
 		status, answered := errors.AsType[*repo.StatusError](err)
@@ -138,21 +136,5 @@ func awaitRepo(ctx context.Context, client *repo.Client) error {
 	if err != nil {
 		return fmt.Errorf("%w; check that --repo is the URL of a running 'isotool serve'", err)
 	}
-	return nil
-}
-
-// byteSize is a flag's value such as 500MiB, 2G or 1048576.
-type byteSize int64
-
-func (s *byteSize) String() string { return fmt.Sprint(int64(*s)) }
-func (s *byteSize) Type() string   { return "size" }
-
-func (s *byteSize) Set(value string) error {
-	size, err := humanize.ParseBytes(strings.TrimSuffix(value, "/s"))
-	// The library would read the decimal comma in 1,5G as 15G.
-	if err != nil || size > math.MaxInt64/4 || strings.Contains(value, ",") {
-		return errors.New("give a size such as 500MiB or 1.5G")
-	}
-	*s = byteSize(size)
 	return nil
 }

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -41,7 +41,7 @@ Exits with 3, before it writes anything, if the result would not fit on the disk
 		Example: `  isotool preload --repo http://repo:8080 --host-root / --dry-run
   isotool preload --repo http://repo:8080 --host-root / --pin --limit-rate 20M
   isotool preload --unpin`,
-		Args: needArgs(0),
+		Args: cli.NeedArgs(0),
 	}
 	p := &preloadCommand{nodeFlags: addNodeFlags(cmd)}
 	flags := cmd.Flags()
@@ -52,8 +52,8 @@ Exits with 3, before it writes anything, if the result would not fit on the disk
 	flags.BoolVar(&p.unpin, "unpin", false, "release our pins instead of loading; needs no repo")
 	flags.BoolVar(&p.unstage, "unstage", false, "remove the RKE2 archives that we placed instead of loading; needs no repo")
 	flags.IntVar(&p.options.Threshold, "threshold", preload.DefaultThreshold, "the disk use, in `PERCENT`, at which the kubelet collects images")
-	flags.Var((*byteSize)(&p.options.Reserve), "reserve", "leave room for `SIZE` more on the same disk")
-	flags.Var((*byteSize)(&p.options.BytesPerSecond), "limit-rate", "fetch at most `SIZE` a second, such as 20M")
+	flags.Var((*cli.ByteSize)(&p.options.Reserve), "reserve", "leave room for `SIZE` more on the same disk")
+	flags.Var((*cli.ByteSize)(&p.options.BytesPerSecond), "limit-rate", "fetch at most `SIZE` a second, such as 20M")
 	flags.IntVar(&p.options.Concurrency, "concurrency", node.DefaultConcurrency, "fetch this many layers at a time")
 	cmd.RunE = p.run(p.checkUsage, func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
 		if p.unpin || p.unstage {
@@ -98,8 +98,8 @@ func (p *preloadCommand) pinNamed(cmd *cobra.Command, n *node.Node, report *api.
 	} else if err != nil || p.repoURL != "" {
 		return err
 	}
-	report.Images, report.Changed, report.Message = len(p.pinImages), len(p.pinImages), "pinned "+count(len(p.pinImages), "image")
-	return printResult(cmd, *p.format, *report, func(out *textOutput, report api.NodeReport) { out.linef("Done: %s.", report.Message) })
+	report.Images, report.Changed, report.Message = len(p.pinImages), len(p.pinImages), "pinned "+english.Plural(len(p.pinImages), "image", "")
+	return cli.PrintResult(cmd, *p.format, *report, func(out *cli.Table, report api.NodeReport) { out.Linef("Done: %s.", report.Message) })
 }
 
 func (p *preloadCommand) release(cmd *cobra.Command, n *node.Node, report *api.NodeReport) (err error) {
@@ -117,8 +117,8 @@ func (p *preloadCommand) release(cmd *cobra.Command, n *node.Node, report *api.N
 	}
 	report.Images, report.Changed = len(result.Released), len(result.Released)
 	report.Message = fmt.Sprintf("released %s (%d still held by RKE2), removed %s",
-		count(len(result.Released), "pin"), len(result.StillPinned), count(len(result.Unstaged), "staged file"))
-	return printResult(cmd, *p.format, result, func(out *textOutput, _ api.UnpinResult) { out.linef("Done: %s.", report.Message) })
+		english.Plural(len(result.Released), "pin", ""), len(result.StillPinned), english.Plural(len(result.Unstaged), "staged file", ""))
+	return cli.PrintResult(cmd, *p.format, result, func(out *cli.Table, _ api.UnpinResult) { out.Linef("Done: %s.", report.Message) })
 }
 
 func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
@@ -130,7 +130,7 @@ func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.Node
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(preloadMemory))
 	}
 	p.options.StallTimeout, p.options.Progress = p.patience, new(node.Progress)
-	stop := showProgress(cmd, "fetching", p.options.Progress.Bytes)
+	stop := cli.ShowProgress(cmd, "fetching", p.options.Progress.Bytes)
 	result, err := n.Preload(cmd.Context(), client, p.options)
 	stop()
 
@@ -145,7 +145,7 @@ func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.Node
 	if err != nil && (report.Disk == nil || !result.DryRun && *p.format == cli.Text) {
 		return err
 	}
-	return cmp.Or(printResult(cmd, *p.format, result, renderPreload), err)
+	return cli.PrintVerdict(cmd, *p.format, result, renderPreload, err)
 }
 
 func countState(result api.PreloadResult, state api.ImageState) (n int) {
@@ -161,10 +161,10 @@ func preloadSummary(result api.PreloadResult) string {
 	present := countState(result, api.ImagePresent)
 	if result.DryRun {
 		return fmt.Sprintf("%d of %s to load, %s to fetch; %s", len(result.Images)-present,
-			count(len(result.Images), "image"), humanBytes(result.BytesToFetch), diskSummary(result.Disk))
+			english.Plural(len(result.Images), "image", ""), cli.Bytes(result.BytesToFetch), diskSummary(result.Disk))
 	}
-	return fmt.Sprintf("loaded %s, %d already present; fetched %s, reused %s", count(countState(result, api.ImageLoaded), "image"),
-		present, humanBytes(result.BytesFetched), humanBytes(result.BytesReused))
+	return fmt.Sprintf("loaded %s, %d already present; fetched %s, reused %s", english.Plural(countState(result, api.ImageLoaded), "image", ""),
+		present, cli.Bytes(result.BytesFetched), cli.Bytes(result.BytesReused))
 }
 
 func diskSummary(disk api.Disk) string {
@@ -174,33 +174,33 @@ func diskSummary(disk api.Disk) string {
 	return fmt.Sprintf("disk use %.1f%% afterwards, threshold %d%%", disk.PercentAfter, disk.ThresholdPercent)
 }
 
-func renderPreload(out *textOutput, result api.PreloadResult) {
+func renderPreload(out *cli.Table, result api.PreloadResult) {
 	if countState(result, api.ImagePresent) < len(result.Images) {
-		out.row("IMAGE", "STATE", "FETCH")
+		out.Row("IMAGE", "STATE", "FETCH")
 		for _, image := range result.Images {
 			if image.State != api.ImagePresent {
-				out.row(image.Name, string(image.State), humanBytes(image.BytesToFetch))
+				out.Row(image.Name, string(image.State), cli.Bytes(image.BytesToFetch))
 			}
 		}
-		out.row()
+		out.Row()
 	}
 	disk := result.Disk
 	if !result.DryRun {
 		for _, file := range result.Staged {
-			out.linef("Placed %s", file)
+			out.Linef("Placed %s", file)
 		}
-		out.linef("Done: %s.", preloadSummary(result))
+		out.Linef("Done: %s.", preloadSummary(result))
 		if !disk.Measured {
-			out.linef("Note: %s.", diskSummary(disk))
+			out.Linef("Note: %s.", diskSummary(disk))
 		}
 		return
 	}
-	out.row("To fetch:", fmt.Sprintf("%s (%s reused)", humanBytes(result.BytesToFetch), humanBytes(result.BytesReused)))
-	out.row("Once unpacked:", humanBytes(result.BytesUnpacked)+" more, if every image runs here")
-	out.row("Room needed:", fmt.Sprintf("%s (images %s, staged archives %s, unpacking %s, reserve %s)", humanBytes(disk.Needed),
-		humanBytes(disk.Content), humanBytes(disk.Staged), humanBytes(disk.Unpack), humanBytes(disk.Extra)))
+	out.Row("To fetch:", fmt.Sprintf("%s (%s reused)", cli.Bytes(result.BytesToFetch), cli.Bytes(result.BytesReused)))
+	out.Row("Once unpacked:", cli.Bytes(result.BytesUnpacked)+" more, if every image runs here")
+	out.Row("Room needed:", fmt.Sprintf("%s (images %s, staged archives %s, unpacking %s, reserve %s)", cli.Bytes(disk.Needed),
+		cli.Bytes(disk.Content), cli.Bytes(disk.Staged), cli.Bytes(disk.Unpack), cli.Bytes(disk.Extra)))
 	if disk.Measured {
-		out.row("Disk:", fmt.Sprintf("%s of %s used at %s", humanBytes(disk.Used), humanBytes(disk.Capacity), disk.Path))
+		out.Row("Disk:", fmt.Sprintf("%s of %s used at %s", cli.Bytes(disk.Used), cli.Bytes(disk.Capacity), disk.Path))
 	}
-	out.row("Result:", diskSummary(disk))
+	out.Row("Result:", diskSummary(disk))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -37,10 +38,10 @@ are skipped, so running it again resumes.
 Credentials are those of 'docker login', or of --username. They go to the registry
 only; a SOURCE URL carries its own.`,
 		Example: "  isotool push harvester.iso harbor.example.com/harvester --dry-run",
-		Args:    needArgs(-1, "SOURCE", "REGISTRY"),
+		Args:    cli.NeedArgs(-1, "SOURCE", "REGISTRY"),
 	}
 	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
-	layers := addChoiceFlag(cmd, "layers", "send layers in zstd, or as the ISO's archives hold them", "zstd", "original")
+	layers := cli.AddChoiceFlag(cmd, "layers", "send layers in zstd, or as the ISO's archives hold them", "zstd", "original")
 	plainHTTP := cmd.Flags().Bool("plain-http", false, "allow a registry without TLS")
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the destinations and Harbor projects, and contact no registry")
 	jobs := cmd.Flags().Int("jobs", push.DefaultJobs, "upload `N` blobs at a time")
@@ -75,7 +76,7 @@ only; a SOURCE URL carries its own.`,
 				}
 			}
 			report.addRewrites()
-			if err := printResult(cmd, *format, report, renderPushed); err != nil {
+			if err := cli.PrintResult(cmd, *format, report, renderPushed); err != nil {
 				return err
 			}
 			return report.failures()
@@ -85,12 +86,12 @@ only; a SOURCE URL carries its own.`,
 }
 
 func runPush(cmd *cobra.Command, catalog *repo.Catalog, plan push.Plan, opts push.Options) (push.Result, error) {
-	var meter byteMeter
-	opts.Progress = meter.set
+	var meter cli.ByteMeter
+	opts.Progress = meter.Set
 	// Indexing and uploading overlap, so one bar counts both.
-	defer showProgress(cmd, "indexing and pushing", func() (done, total int64) {
+	defer cli.ShowProgress(cmd, "indexing and pushing", func() (done, total int64) {
 		indexed, archives := catalog.Progress()
-		sent, known := meter.read()
+		sent, known := meter.Read()
 		return indexed + sent, archives + known + (archives - indexed)
 	})()
 	return push.Run(cmd.Context(), catalog, plan, opts)
@@ -110,7 +111,7 @@ func (r *pushReport) addRewrites() {
 func (r *pushReport) failures() error {
 	var causes []string
 	for _, image := range r.Images {
-		if cause := printable(image.Error); cause != "" && !slices.Contains(causes, cause) {
+		if cause := cli.Printable(image.Error); cause != "" && !slices.Contains(causes, cause) {
 			causes = append(causes, cause)
 		}
 	}
@@ -120,8 +121,8 @@ func (r *pushReport) failures() error {
 	return cli.AnswerNo(errors.New(strings.Join(causes, "\n")))
 }
 
-func renderPushed(out *textOutput, report pushReport) {
-	out.row("IMAGE", "DESTINATION")
+func renderPushed(out *cli.Table, report pushReport) {
+	out.Row("IMAGE", "DESTINATION")
 	pushed := 0
 	for _, image := range report.Images {
 		if image.Error != "" {
@@ -129,34 +130,34 @@ func renderPushed(out *textOutput, report pushReport) {
 		} else {
 			pushed++
 		}
-		out.row(image.Name, image.Destination)
+		out.Row(image.Name, image.Destination)
 	}
-	out.row()
+	out.Row()
 	if report.DryRun {
-		out.linef("Would push %s.", count(pushed, "image"))
+		out.Linef("Would push %s.", english.Plural(pushed, "image", ""))
 		if len(report.Projects) > 0 {
-			out.linef("In Harbor, create these projects first: %s", strings.Join(report.Projects, ", "))
+			out.Linef("In Harbor, create these projects first: %s", strings.Join(report.Projects, ", "))
 		}
 		if len(report.WithoutProject) > 0 {
-			out.linef("Harbor refuses names outside a project, so give a prefix for: %s", strings.Join(report.WithoutProject, ", "))
+			out.Linef("Harbor refuses names outside a project, so give a prefix for: %s", strings.Join(report.WithoutProject, ", "))
 		}
 	} else {
-		out.linef("Pushed and checked %s: %s uploaded (%s), %d already in the registry.",
-			count(pushed, "image"), count(int(report.BlobsUploaded), "blob"), humanBytes(report.BytesUploaded), report.BlobsReused)
+		out.Linef("Pushed and checked %s: %s uploaded (%s), %d already in the registry.",
+			english.Plural(pushed, "image", ""), english.Plural(int(report.BlobsUploaded), "blob", ""), cli.Bytes(report.BytesUploaded), report.BlobsReused)
 	}
 	if report.Rewrites == nil {
 		return
 	}
-	out.row()
-	out.linef("The prefix needs these rewrite rules in registries.yaml:")
-	out.linef("  mirrors:")
+	out.Row()
+	out.Linef("The prefix needs these rewrite rules in registries.yaml:")
+	out.Linef("  mirrors:")
 	command := fmt.Sprintf("isotool mirror-config %s --prefix %s", report.target.URL(), report.target.Prefix)
 	pattern, replacement := mirror.Rewrite(report.target.Prefix)
 	for _, origin := range report.Origins {
-		out.linef("    %s:", origin)
-		out.linef("      endpoint: [%q]", report.target.URL())
-		out.linef("      rewrite: {%q: %q}", pattern, replacement)
+		out.Linef("    %s:", origin)
+		out.Linef("      endpoint: [%q]", report.target.URL())
+		out.Linef("      rewrite: {%q: %q}", pattern, replacement)
 		command += " --origin " + origin
 	}
-	out.linef("For Harvester's Setting, run: %s", command)
+	out.Linef("For Harvester's Setting, run: %s", command)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
@@ -27,6 +28,6 @@ func addCacheFlag(cmd *cobra.Command) *string {
 
 // awaitIndex indexes a catalog, with progress. Its error joins those of the failed archives.
 func awaitIndex(cmd *cobra.Command, catalog *repo.Catalog) error {
-	defer showProgress(cmd, "indexing", catalog.Progress)()
+	defer cli.ShowProgress(cmd, "indexing", catalog.Progress)()
 	return catalog.Wait(cmd.Context())
 }

@@ -21,7 +21,7 @@ func newRootCommand() *cobra.Command {
 		Long:    rootHelp,
 		Version: cli.Version(version),
 	}
-	addLogFlags(root)
+	cli.AddLogFlags(root)
 
 	addGroup(root, "Read an ISO:", newInspectCommand(), newImagesCommand(), newLsCommand(), newCatCommand(), newExtractCommand())
 
@@ -34,6 +34,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newVerifyCommand(), newMirrorConfigCommand(), newPushCommand(), newExportCommand())
 
 	root.AddCommand(newVersionCommand())
+	cli.Advise(root, advice)
 	return root
 }
 

@@ -35,11 +35,11 @@ func newServeCommand() *cobra.Command {
 			"the other routes are the newest's, and each has all routes under /releases/VERSION.",
 		Example: "  isotool serve harvester-v1.8.0-amd64.iso\n" +
 			"  isotool serve /srv/isos --extra upgrade-repo.tar --tls-cert tls.crt --tls-key tls.key",
-		Args: needArgs(-1, "SOURCE"),
+		Args: cli.NeedArgs(-1, "SOURCE"),
 	}
 	f := &serveFlags{client: addClientFlags(cmd), sum: addChecksumFlag(cmd), cacheDir: addCacheFlag(cmd)}
-	f.layers = addChoiceFlag(cmd, "layers", "the layers that tags resolve to", "zstd", "original")
-	f.index = addChoiceFlag(cmd, "index", "index at once, or at the first request that needs it", "eager", "lazy")
+	f.layers = cli.AddChoiceFlag(cmd, "layers", "the layers that tags resolve to", "zstd", "original")
+	f.index = cli.AddChoiceFlag(cmd, "index", "index at once, or at the first request that needs it", "eager", "lazy")
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", ":8080", "listen on this `ADDRESS`")
 	flags.StringVar(&f.externalURL, "external-url", "", "the `URL` by which clients reach the server through a proxy")
@@ -95,7 +95,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 
 func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
 	config := f.config
-	config.CacheDir, config.Version, config.Logger = *f.cacheDir, cli.Version(version), newLogger(cmd)
+	config.CacheDir, config.Version, config.Logger = *f.cacheDir, cli.Version(version), cli.NewLogger(cmd)
 	config.LazyIndex, config.OriginalLayers = *f.index == "lazy", *f.layers == "original"
 	if config.StallAfter < time.Second {
 		return config, cli.WrongUsage(errors.New("--stall-after must be 1s or more"))

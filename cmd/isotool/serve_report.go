@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -25,30 +26,30 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 	root, releases := strings.TrimSuffix(isotool.RedactURL(base.String()), "/"), repoServer.Releases()
 	// One write, so that no log line lands in the middle of it.
 	whole := bufio.NewWriter(cmd.OutOrStdout())
-	out := newTextOutput(whole)
-	out.linef("Serving Harvester %s at %s", releases[0].Version, root)
-	out.row()
-	out.row("  Page", root+"/")
-	out.row("  Files", root+repo.FilesPrefix+"/")
-	out.row("  Registry", root+"/v2/")
+	out := cli.NewTable(whole)
+	out.Linef("Serving Harvester %s at %s", releases[0].Version, root)
+	out.Row()
+	out.Row("  Page", root+"/")
+	out.Row("  Files", root+repo.FilesPrefix+"/")
+	out.Row("  Registry", root+"/v2/")
 	if releases[0].ISO != "" && releases[0].Kind == api.KindFull {
-		out.row("  Version", root+"/version.yaml")
+		out.Row("  Version", root+"/version.yaml")
 	}
 	if len(releases) > 1 {
 		for _, release := range releases {
-			out.row("  "+release.Version, root+release.Prefix+"/")
+			out.Row("  "+release.Version, root+release.Prefix+"/")
 		}
 	}
-	out.row("  Cache", repoServer.CacheDir())
-	out.row()
+	out.Row("  Cache", repoServer.CacheDir())
+	out.Row()
 	if image := exampleImage(config.Releases); image != "" {
 		plainHTTP := ""
 		if base.Scheme == "http" {
 			plainHTTP = " --insecure"
 		}
-		out.linef("Try: crane pull%s %s/%s image.tar", plainHTTP, base.Host, image)
+		out.Linef("Try: crane pull%s %s/%s image.tar", plainHTTP, base.Host, image)
 	}
-	return cmp.Or(out.flush(), whole.Flush())
+	return cmp.Or(out.Flush(), whole.Flush())
 }
 
 func serverURL(config server.Config, address net.Addr) *url.URL {
@@ -77,18 +78,18 @@ func exampleImage(releases []server.Release) string {
 // reportStartup shows the progress of hashing and indexing, and logs how indexing ended.
 func reportStartup(ctx context.Context, cmd *cobra.Command, repoServer *server.Server, config server.Config) {
 	start := time.Now()
-	stop := showProgress(cmd, "checking the checksum", repoServer.HashProgress)
+	stop := cli.ShowProgress(cmd, "checking the checksum", repoServer.HashProgress)
 	err := repoServer.AwaitChecksums(ctx)
 	stop()
 	if err != nil || config.LazyIndex {
 		return
 	}
 	catalog := repoServer.Catalog()
-	stop = showProgress(cmd, "indexing", catalog.Progress)
+	stop = cli.ShowProgress(cmd, "indexing", catalog.Progress)
 	_ = catalog.Wait(ctx) // each failed archive has been logged
 	stop()
 	if images := catalog.Images(); ctx.Err() == nil {
 		config.Logger.Info("indexed", "images", len(images.Images), "unavailable", len(images.Unavailable),
-			"took", time.Since(start).Round(time.Millisecond), "cacheSize", humanBytes(cacheSize(catalog)), "cacheDir", repoServer.CacheDir())
+			"took", time.Since(start).Round(time.Millisecond), "cacheSize", cli.Bytes(cacheSize(catalog)), "cacheDir", repoServer.CacheDir())
 	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
@@ -39,7 +39,7 @@ func openSide(cmd *cobra.Command, client *clientFlags, location string) (*side, 
 		return s, s.openSource(cmd, client, location)
 	}
 	var err error
-	s.list, err = parseFile(cmd, location, metadata.ParseImageList)
+	s.list, err = cli.ParseFile(cmd, location, metadata.ParseImageList)
 	return s, err
 }
 
@@ -147,23 +147,4 @@ func isVersion(arg string) bool {
 		return false
 	}
 	return !strings.HasSuffix(arg, ".iso") && !strings.HasSuffix(arg, ".txt")
-}
-
-// parseFile parses a file, or stdin for "-", and puts its name on what goes wrong.
-func parseFile[T any](cmd *cobra.Command, name string, parse func(io.Reader) (T, error)) (T, error) {
-	input := cmd.InOrStdin()
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			var zero T
-			return zero, err
-		}
-		defer file.Close()
-		input = file
-	}
-	parsed, err := parse(input)
-	if err != nil {
-		return parsed, fmt.Errorf("%s: %w", name, err)
-	}
-	return parsed, nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,14 +14,12 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
 // There is no --password flag, since every user of a machine can read command lines.
 const (
 	usernameVariable = "ISOTOOL_USERNAME"
 	passwordVariable = "ISOTOOL_PASSWORD"
-	maxPasswordSize  = 64 << 10
 )
 
 // clientFlags are the flags of every verb that may talk to a server.
@@ -49,12 +46,8 @@ func addClientFlags(cmd *cobra.Command) *clientFlags {
 // credentials returns those of the flags or the environment; both are empty if there are none.
 func (f *clientFlags) credentials(cmd *cobra.Command) (username, password string, err error) {
 	if f.passwordFile != "" && f.password == "" {
-		text, err := readTextFile(cmd, f.passwordFile, maxPasswordSize)
-		if err != nil {
+		if f.password, err = cli.ReadPassword(cmd, f.passwordFile); err != nil {
 			return "", "", err
-		}
-		if f.password = strings.TrimSpace(text); f.password == "" {
-			return "", "", fmt.Errorf("%s: is empty; put the password in it", f.passwordFile)
 		}
 	}
 	username, password = cmp.Or(f.username, os.Getenv(usernameVariable)), cmp.Or(f.password, os.Getenv(passwordVariable))
@@ -104,22 +97,4 @@ func (f *clientFlags) openSource(cmd *cobra.Command, location string) (*isotool.
 // sourcePath turns a PATH argument, with or without slashes around it, into an fs.FS name.
 func sourcePath(arg string) string {
 	return cmp.Or(strings.TrimPrefix(path.Clean("/"+filepath.ToSlash(arg)), "/"), ".")
-}
-
-// readTextFile reads a small file, or stdin for "-", however an editor saved it.
-func readTextFile(cmd *cobra.Command, name string, limit int64) (string, error) {
-	r := cmd.InOrStdin()
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		r = file
-	}
-	text, err := metadata.ReadText(r, limit)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", name, err)
-	}
-	return text, nil
 }

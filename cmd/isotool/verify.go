@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -28,7 +29,7 @@ func newVerifyCommand() *cobra.Command {
 blob has its digest, that every listed image is there and whole, and that the
 lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
 		Example: "  isotool verify harvester-v1.8.0-amd64.iso --sha512 harvester-v1.8.0-amd64.sha512",
-		Args:    needArgs(1, "SOURCE"),
+		Args:    cli.NeedArgs(1, "SOURCE"),
 	}
 	checksum, format, client := addChecksumFlag(cmd), cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	var opts verify.Options
@@ -45,7 +46,7 @@ lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
 		if report, err = verifySource(cmd, client, args[0], opts); err != nil {
 			return err
 		}
-		if err := printResult(cmd, *format, report, renderVerified); err != nil || report.OK {
+		if err := cli.PrintResult(cmd, *format, report, renderVerified); err != nil || report.OK {
 			return err
 		}
 		return cli.AnswerNo(summarizeFaults(report.Faults))
@@ -61,33 +62,33 @@ func verifySource(cmd *cobra.Command, client *clientFlags, location string, opts
 		return api.VerifyReport{}, err
 	}
 	defer source.Close()
-	var meter byteMeter
-	opts.Progress = meter.set
-	defer showProgress(cmd, "verifying", meter.read)()
+	var meter cli.ByteMeter
+	opts.Progress = meter.Set
+	defer cli.ShowProgress(cmd, "verifying", meter.Read)()
 	return verify.Source(cmd.Context(), source, opts)
 }
 
-func renderVerified(out *textOutput, report api.VerifyReport) {
+func renderVerified(out *cli.Table, report api.VerifyReport) {
 	renderFindings(out, "FAULT", report.Faults)
 	renderFindings(out, "WARNING", report.Warnings)
 	if report.Archives > 0 {
-		out.linef("Read %s and hashed %s: %s whole.", count(report.Archives, "archive"), count(report.Blobs, "blob"), count(report.Images, "image"))
+		out.Linef("Read %s and hashed %s: %s whole.", english.Plural(report.Archives, "archive", ""), english.Plural(report.Blobs, "blob", ""), english.Plural(report.Images, "image", ""))
 	}
 	if report.Checksum.Actual != "" {
-		out.linef("SHA-512: %s", report.Checksum.Actual)
+		out.Linef("SHA-512: %s", report.Checksum.Actual)
 	}
 	if report.Checksum.Matched || report.Checksum.Expected == "" {
-		out.row(report.Checksum.Message)
+		out.Row(report.Checksum.Message)
 	}
 }
 
 // renderFindings gives each piece of advice once, after the findings that share it.
-func renderFindings(out *textOutput, label string, findings []api.Finding) {
+func renderFindings(out *cli.Table, label string, findings []api.Finding) {
 	for i, finding := range findings {
-		out.linef("%s %s", label, describeFinding(finding))
+		out.Linef("%s %s", label, describeFinding(finding))
 		if i+1 == len(findings) || findings[i+1].Advice != finding.Advice {
-			out.linef("  %s", finding.Advice)
-			out.row()
+			out.Linef("  %s", finding.Advice)
+			out.Row()
 		}
 	}
 }
@@ -101,7 +102,7 @@ func describeFinding(finding api.Finding) string {
 
 func summarizeFaults(faults []api.Finding) error {
 	if len(faults) == 1 {
-		return errors.New(printable(describeFinding(faults[0]) + ". " + faults[0].Advice))
+		return errors.New(cli.Printable(describeFinding(faults[0]) + ". " + faults[0].Advice))
 	}
 	var files []string
 	for _, fault := range faults {
@@ -109,7 +110,7 @@ func summarizeFaults(faults []api.Finding) error {
 			files = append(files, fault.File)
 		}
 	}
-	return fmt.Errorf("%s in %s; do not upgrade from this copy", count(len(faults), "fault"), printable(strings.Join(files, ", ")))
+	return fmt.Errorf("%s in %s; do not upgrade from this copy", english.Plural(len(faults), "fault", ""), cli.Printable(strings.Join(files, ", ")))
 }
 
 func writeChecksumReport(file, expected string, report api.ChecksumReport, failure error) error {

@@ -21,13 +21,13 @@ func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print isotool's own version",
-		Args:  needArgs(0),
+		Args:  cli.NeedArgs(0),
 	}
 	format := cli.AddOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report := versionReport{cli.Version(version), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-		return printResult(cmd, *format, report, func(out *textOutput, report versionReport) {
-			out.linef("isotool %s (%s, %s)", report.Version, report.Go, report.Platform)
+		return cli.PrintResult(cmd, *format, report, func(out *cli.Table, report versionReport) {
+			out.Linef("isotool %s (%s, %s)", report.Version, report.Go, report.Platform)
 		})
 	}
 	return cmd

@@ -175,10 +175,10 @@ func readVersionFile(name string) ([]byte, error) {
 func renderVerdict(verdict orchestrator.Verdict) string {
 	var text strings.Builder
 	for _, warning := range verdict.Warnings {
-		fmt.Fprintf(&text, "Warning: %s\n", printable(warning))
+		fmt.Fprintf(&text, "Warning: %s\n", cli.PrintableLines(warning))
 	}
 	for _, refusal := range verdict.Refusals {
-		fmt.Fprintf(&text, "Refused: %s\n", printable(refusal))
+		fmt.Fprintf(&text, "Refused: %s\n", cli.PrintableLines(refusal))
 	}
 	switch {
 	case verdict.Started:

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -110,7 +109,7 @@ func renderSummary(s upgradeplan.Summary) string {
 	row := func(cells ...string) { fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t")) }
 	field := func(name, value string) {
 		if value != "" {
-			row(name+":", strings.ReplaceAll(printable(value), "\n", "\n\t"))
+			row(name+":", strings.ReplaceAll(cli.PrintableLines(value), "\n", "\n\t"))
 		}
 	}
 	field("Plan", s.Name)
@@ -138,18 +137,8 @@ func renderSummary(s upgradeplan.Summary) string {
 	}
 	for _, node := range s.Nodes {
 		firstLine, _, _ := strings.Cut(node.Message, "\n")
-		row(node.Name, string(node.State), cmp.Or(printable(firstLine), "-"))
+		row(node.Name, string(node.State), cmp.Or(cli.PrintableLines(firstLine), "-"))
 	}
 	_ = table.Flush() // A strings.Builder does not fail.
 	return text.String()
-}
-
-// printable blanks what would steer the terminal; messages quote the logs of Jobs.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r != '\n' && unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// needArgs accepts between the number of names and most arguments, and names the first
-// one that is missing. A negative most sets no upper bound.
-func needArgs(most int, names ...string) cobra.PositionalArgs {
+// NeedArgs requires one argument for each name, and names the first one that is missing.
+// It allows at most the given number, or any number if that is negative.
+func NeedArgs(most int, names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		switch {
 		case len(args) < len(names):

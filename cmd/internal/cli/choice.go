@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 )
 
 // choice is the value of a flag that takes one of a few words.
@@ -27,10 +25,10 @@ func (c *choice) Set(value string) error {
 	return nil
 }
 
-// addChoiceFlag adds a flag whose default is the first of the allowed words.
-func addChoiceFlag(cmd *cobra.Command, name, usage string, allowed ...string) *string {
+// AddChoiceFlag adds a flag whose default is the first of the allowed words.
+func AddChoiceFlag(cmd *cobra.Command, name, usage string, allowed ...string) *string {
 	flag := &choice{value: allowed[0], allowed: allowed}
 	cmd.Flags().Var(flag, name, usage)
-	cli.CompleteWith(cmd, name, allowed...)
+	CompleteWith(cmd, name, allowed...)
 	return &flag.value
 }

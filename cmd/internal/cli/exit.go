@@ -1,5 +1,5 @@
 // Package cli holds what the programs' command lines have in common: exit codes, one-line
-// errors, signals, the version and the -o flag.
+// errors, signals, flags, input files, tables, logs and progress.
 package cli
 
 import (
@@ -48,7 +48,12 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	// An error from before a verb runs is cobra's, about the command line.
 	code := ExitUsage
-	beforeEachVerb(root, func() { code = ExitFailed })
+	wrapVerbs(root, func(verb verbFunc) verbFunc {
+		return func(cmd *cobra.Command, args []string) error {
+			code = ExitFailed
+			return verb(cmd, args)
+		}
+	})
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return ExitDone
@@ -64,19 +69,6 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	}
 	cmd.PrintErrf("%s: %v\n", root.Name(), err)
 	return code
-}
-
-// beforeEachVerb differs from cobra's PreRun hooks in coming after its checks of flag groups.
-func beforeEachVerb(cmd *cobra.Command, hook func()) {
-	if verb := cmd.RunE; verb != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			hook()
-			return verb(cmd, args)
-		}
-	}
-	for _, child := range cmd.Commands() {
-		beforeEachVerb(child, hook)
-	}
 }
 
 // Version returns the version that the linker set, or else the one that `go install` recorded.

@@ -1,13 +1,15 @@
-package main
+package cli
 
 import "sync/atomic"
 
-// byteMeter carries a library's progress callbacks to showProgress.
-type byteMeter struct{ done, total atomic.Int64 }
+// ByteMeter carries a library's progress callbacks to ShowProgress.
+type ByteMeter struct{ done, total atomic.Int64 }
 
-func (m *byteMeter) set(done, total int64) {
+// Set records how many bytes are done.
+func (m *ByteMeter) Set(done, total int64) {
 	m.done.Store(done)
 	m.total.Store(total)
 }
 
-func (m *byteMeter) read() (done, total int64) { return m.done.Load(), m.total.Load() }
+// Read returns what was last set.
+func (m *ByteMeter) Read() (done, total int64) { return m.done.Load(), m.total.Load() }

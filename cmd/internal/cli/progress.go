@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -13,18 +13,18 @@ import (
 	"golang.org/x/term"
 )
 
-const (
-	barInterval  = 100 * time.Millisecond
-	lineInterval = 5 * time.Second
-)
+const barInterval = 100 * time.Millisecond
+
+// LineInterval is the time between progress lines when stderr is not a terminal.
+const LineInterval = 5 * time.Second
 
 // byteProgress reports how many bytes are done, out of a total that is 0 while unknown.
 // It is called from a timer, so it should read counters that the workers bump.
 type byteProgress func() (done, total int64)
 
-// showProgress draws a bar on a terminal, and elsewhere prints an occasional line that
+// ShowProgress draws a bar on a terminal, and elsewhere prints an occasional line that
 // starts with "progress: ". Calling stop ends that and clears the bar; it may be called twice.
-func showProgress(cmd *cobra.Command, label string, progress byteProgress) (stop func()) {
+func ShowProgress(cmd *cobra.Command, label string, progress byteProgress) (stop func()) {
 	draw := printLines
 	if stderr, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(stderr.Fd())) {
 		draw = drawBar
@@ -33,7 +33,7 @@ func showProgress(cmd *cobra.Command, label string, progress byteProgress) (stop
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		draw(ctx, cmd, printable(label), progress)
+		draw(ctx, cmd, Printable(label), progress)
 	}()
 	return func() {
 		cancel()
@@ -47,7 +47,7 @@ var drawn struct {
 	bars *mpb.Progress
 }
 
-// aboveBar writes by way of the bar, whose next redraw would otherwise erase the line.
+// aboveBar writes through the progress bar, whose next redraw would otherwise erase the line.
 type aboveBar struct{ stderr io.Writer }
 
 func (w aboveBar) Write(p []byte) (int, error) {
@@ -83,13 +83,13 @@ func drawBar(ctx context.Context, cmd *cobra.Command, label string, progress byt
 }
 
 func printLines(ctx context.Context, cmd *cobra.Command, label string, progress byteProgress) {
-	every(ctx, lineInterval, func() {
+	every(ctx, LineInterval, func() {
 		done, total := progress()
 		if total <= 0 {
-			cmd.PrintErrf("progress: %s: %s\n", label, humanBytes(done))
+			cmd.PrintErrf("progress: %s: %s\n", label, Bytes(done))
 			return
 		}
-		cmd.PrintErrf("progress: %s: %s of %s (%d%%)\n", label, humanBytes(done), humanBytes(total), done*100/total)
+		cmd.PrintErrf("progress: %s: %s of %s (%d%%)\n", label, Bytes(done), Bytes(total), done*100/total)
 	})
 }
 

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"bytes"
@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 )
 
 // A redraw erases the terminal's last line, so only the bar's own writer can add one safely.
 func TestLogLinesGoThroughTheBarWhileItIsDrawn(t *testing.T) {
 	var direct, throughBar bytes.Buffer
-	cmd := newRootCommand()
+	cmd := &cobra.Command{}
+	AddLogFlags(cmd)
 	cmd.SetErr(&direct)
-	log := newLogger(cmd)
+	log := NewLogger(cmd)
 	cmd.SetErr(&throughBar)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
