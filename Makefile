@@ -3,14 +3,14 @@ ISO ?= testdata/sample/harvester-v1.8.0-amd64.iso
 LISTEN ?= 127.0.0.1:8080
 BENCH ?= .
 FUZZTIME ?= 10m
-TAGS := integration,cluster,bench
+TAGS := integration,cluster,bench,compat
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
 export UPGRADE_REPO_TOOLS ?= /var/tmp/upgrade-repo/tools
 export PATH := $(UPGRADE_REPO_TOOLS)/bin:$(UPGRADE_REPO_TOOLS)/conda/bin:$(PATH):/usr/sbin
 export CGO_ENABLED = 0
 
-.PHONY: help build run test test-all fuzz bench lint tools
+.PHONY: help build run test test-all compat compat-api fuzz bench lint tools
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
@@ -27,7 +27,13 @@ test: ## Run the tests that need only Go
 
 test-all: tools ## Also run the suites that need real tools, and the race detector (needs root)
 	go test -tags integration -p 2 -timeout 30m ./...
-	CGO_ENABLED=1 go test -race -timeout 15m ./isotool/... ./repo/... ./server/...
+	CGO_ENABLED=1 go test -race -timeout 15m ./internal/... ./isotool/... ./repo/... ./preload/... ./server/... ./orchestrator/...
+
+compat: tools ## Check that the tree keeps the promises of every release (needs root)
+	go test -tags compat -count 1 -timeout 20m ./internal/compat
+
+compat-api: ## Check only the Go API against every release
+	go test -tags compat -count 1 -timeout 20m -run '^TestGoAPI$$' ./internal/compat
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file target; do \
