@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/admission"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/preflight"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/workload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -99,7 +99,7 @@ func (p *pass) threshold(node string) int {
 	if p.ledger.SkipDiskCheck {
 		return noThreshold
 	}
-	return cmp.Or(p.ledger.Thresholds[node], preflight.DefaultThreshold)
+	return cmp.Or(p.ledger.Thresholds[node], harvester.DefaultImageGCThreshold)
 }
 
 // preloadRound runs a Job on every node, and puts each that completes in the given state.

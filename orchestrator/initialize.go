@@ -12,7 +12,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/admission"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/preflight"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -59,7 +59,7 @@ func (p *pass) initialize(ctx context.Context) error {
 	if err := p.copyVersion(ctx); err != nil {
 		return err
 	}
-	findings, err := preflight.Inspector{Reader: p.live, Core: p.core.RESTClient(), Dial: p.config.Dial}.Inspect(ctx, p.plan, options)
+	findings, err := admission.Inspect(ctx, preflight.Cluster{Reader: p.live, Core: p.core.RESTClient(), Dial: p.config.Dial}, p.plan, options)
 	if err != nil {
 		return p.retryPreflight(err)
 	}
@@ -88,7 +88,7 @@ func (p *pass) copyVersion(ctx context.Context) error {
 			return upgradeplan.InvalidPlan.Errorf("the isoChecksum of Version %s: %v", version.Name, err)
 		}
 	}
-	p.plan.Status.Version = &version.Spec
+	p.plan.Status.Version = new(upgradeplan.ISO(version.Spec))
 	return nil
 }
 

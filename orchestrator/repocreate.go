@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/preflight"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/workload"
 )
 
@@ -34,7 +33,7 @@ func (p *pass) createRepo(ctx context.Context) error {
 	if err := p.cache.List(ctx, &endpoints, client.InNamespace(harvester.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: name}); err != nil {
 		return err
 	}
-	reachable := slices.ContainsFunc(endpoints.Items, func(slice discoveryv1.EndpointSlice) bool { return len(preflight.ReadyAddresses(slice)) > 0 })
+	reachable := slices.ContainsFunc(endpoints.Items, func(slice discoveryv1.EndpointSlice) bool { return len(harvester.ReadyAddresses(slice)) > 0 })
 	if service.Spec.ClusterIP == "" || !reachable {
 		return waitFor("the repo's Service to get an endpoint")
 	}

@@ -50,16 +50,16 @@ func Default(ctx context.Context, reader client.Reader, plan *upgradeplan.Upgrad
 			spec.ImagePreloadOption = &upgradeplan.ImagePreloadOption{Concurrency: &concurrency}
 		}
 	}
-	// An empty list that the user wrote is not nil, and means that no node is held.
+	// A user who writes an empty pauseNodes list wants no node paused, so only nil gets the default.
 	if strategy := config.NodeUpgradeOption.Strategy; strategy.Mode == "manual" && spec.PauseNodes() == nil {
 		nodes, err := harvester.ListNodes(ctx, reader)
 		if err != nil {
 			return err
 		}
-		held := slices.DeleteFunc(nodes.Names(), func(name string) bool {
+		paused := slices.DeleteFunc(nodes.Names(), func(name string) bool {
 			return len(strategy.PauseNodes) > 0 && !slices.Contains(strategy.PauseNodes, name)
 		})
-		spec.NodeUpgradeOption = &upgradeplan.NodeUpgradeOption{PauseNodes: held}
+		spec.NodeUpgradeOption = &upgradeplan.NodeUpgradeOption{PauseNodes: paused}
 	}
 	return nil
 }

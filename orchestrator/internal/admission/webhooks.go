@@ -13,17 +13,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
-// Register serves the webhooks. The reader must not be a cache: a plan created a moment
-// ago has to count.
+// Register serves the webhooks. The reader must not be a cache, which could miss a plan that
+// was created a moment ago.
 func Register(server webhook.Server, scheme *runtime.Scheme, reader client.Reader) {
 	hooks := webhooks{reader}
 	server.Register("/mutate-upgradeplan", admission.WithDefaulter[*upgradeplan.UpgradePlan](scheme, hooks))
 	server.Register("/validate-upgradeplan", admission.WithValidator[*upgradeplan.UpgradePlan](scheme, hooks))
-	server.Register("/validate-upgrade", &admission.Webhook{Handler: admission.HandlerFunc(hooks.guardBuiltIn)})
+	server.Register("/validate-upgrade", &admission.Webhook{Handler: admission.HandlerFunc(hooks.validateBuiltInUpgrade)})
 }
 
 type webhooks struct{ reader client.Reader }
@@ -41,16 +40,11 @@ func (w webhooks) ValidateCreate(ctx context.Context, plan *upgradeplan.UpgradeP
 }
 
 func (w webhooks) ValidateUpdate(ctx context.Context, before, plan *upgradeplan.UpgradePlan) (admission.Warnings, error) {
-	if len(plan.Spec.PauseNodes()) == 0 {
-		return nil, nil
-	}
-	nodes, err := harvester.ListNodes(ctx, w.reader)
+	violations, err := checkPauseNodes(ctx, w.reader, plan, before.Spec.PauseNodes())
 	if err != nil {
 		return nil, apierrors.NewInternalError(err)
 	}
-	r := &review{plan: plan, nodes: nodes}
-	r.checkPauseNodes(before.Spec.PauseNodes())
-	return nil, invalid(plan, r.violations)
+	return nil, invalid(plan, violations)
 }
 
 func (webhooks) ValidateDelete(_ context.Context, plan *upgradeplan.UpgradePlan) (admission.Warnings, error) {
@@ -58,7 +52,7 @@ func (webhooks) ValidateDelete(_ context.Context, plan *upgradeplan.UpgradePlan)
 	status := plan.Status
 	switch {
 	case status.Halted() && allowed:
-		return admission.Warnings{"the drain hooks stay on the Cluster fleet-local/local, so that Rancher restarts no node undrained"}, nil
+		return admission.Warnings{"the drain hooks stay on the Cluster fleet-local/local, so that Rancher does not restart a node without draining it"}, nil
 	case status.Halted():
 		return nil, fmt.Errorf("UpgradePlan %s failed in the middle of the node roll; run `upgrade-manager resume`, or set the annotation %s=true to give it up",
 			plan.Name, upgradeplan.AnnotationAllowDeletion)
@@ -77,9 +71,9 @@ func (webhooks) ValidateDelete(_ context.Context, plan *upgradeplan.UpgradePlan)
 	return nil, nil
 }
 
-// guardBuiltIn refuses a built-in upgrade beside a plan. It also refuses to delete any
-// Upgrade during the node roll, since Harvester then removes the drain hooks.
-func (w webhooks) guardBuiltIn(ctx context.Context, request admission.Request) admission.Response {
+// validateBuiltInUpgrade refuses a built-in upgrade while a plan runs. It also refuses to delete
+// any Upgrade during the node roll, because Harvester would then remove the drain hooks.
+func (w webhooks) validateBuiltInUpgrade(ctx context.Context, request admission.Request) admission.Response {
 	var plans upgradeplan.List
 	if err := w.reader.List(ctx, &plans); err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
@@ -96,6 +90,7 @@ func (w webhooks) guardBuiltIn(ctx context.Context, request admission.Request) a
 	return admission.Allowed("")
 }
 
+// invalid turns violations into the API server's Invalid error. It returns nil if there are none.
 func invalid(plan *upgradeplan.UpgradePlan, violations []Violation) error {
 	if len(violations) == 0 {
 		return nil

@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
 // Labels and annotations of Harvester's built-in upgrade.
@@ -16,7 +14,8 @@ const (
 	LabelUpgradeCleanup = "harvesterhci.io/upgradeCleanup"
 	// LabelLatestUpgrade marks the Upgrade that Harvester's own controller drives.
 	LabelLatestUpgrade = "harvesterhci.io/latestUpgrade"
-	// AnnotationUpgradeImage, set to "True", gets an image a volume that pods can share.
+	// AnnotationUpgradeImage, when "True", makes Harvester store an image in a volume that several
+	// pods can mount.
 	AnnotationUpgradeImage = "harvesterhci.io/os-upgrade-image"
 )
 
@@ -31,7 +30,7 @@ type Condition struct {
 // Conditions is the list in an object's status.
 type Conditions []Condition
 
-// Get returns the condition of the type, which is empty if there is none.
+// Get returns the condition of the given type, or the zero Condition if there is none.
 func (c Conditions) Get(conditionType string) Condition {
 	for _, condition := range c {
 		if condition.Type == conditionType {
@@ -44,7 +43,13 @@ func (c Conditions) Get(conditionType string) Condition {
 // Version points at a release's ISO.
 type Version struct {
 	Object `json:",inline"`
-	Spec   upgradeplan.ISO `json:"spec"`
+	Spec   VersionSpec `json:"spec"`
+}
+
+// VersionSpec says where an ISO is and what its SHA-512 must be.
+type VersionSpec struct {
+	URL      string `json:"isoURL"`
+	Checksum string `json:"isoChecksum,omitempty"`
 }
 
 // Image is a VirtualMachineImage.
@@ -104,7 +109,8 @@ type Setting struct {
 	Default string `json:"default,omitempty"`
 }
 
-// SettingValue returns the value in force of a Harvester Setting, or empty if there is none.
+// SettingValue returns a Harvester Setting's value, or else its default. It returns an empty
+// string if the Setting does not exist.
 func SettingValue(ctx context.Context, reader client.Reader, name string) (string, error) {
 	setting, err := Settings.Find(ctx, reader, name)
 	if setting == nil {
@@ -124,7 +130,7 @@ type Addon struct {
 	} `json:"status"`
 }
 
-// InTransition reports that the Addon has not settled in the state that its spec asks for.
+// InTransition reports whether the Addon has yet to reach the state that its spec asks for.
 func (a Addon) InTransition() bool {
 	if a.Spec.Enabled {
 		return a.Status.Status != "AddonDeploySuccessful"
@@ -165,8 +171,9 @@ type Volume struct {
 	} `json:"status"`
 }
 
-// Claim names the volume as its user knows it.
-func (v Volume) Claim() string {
+// ClaimName returns "namespace/name" of the volume's PersistentVolumeClaim, or the volume's own
+// name if it has no claim.
+func (v Volume) ClaimName() string {
 	if claim := v.Status.KubernetesStatus; claim.PVCName != "" {
 		return claim.Namespace + "/" + claim.PVCName
 	}

@@ -6,14 +6,17 @@ package harvester
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -25,6 +28,9 @@ const (
 
 // pageSize bounds the memory that a list takes on a cluster with many VMs or volumes.
 const pageSize = 250
+
+// ErrNotInstalled reports that the cluster does not have a kind's CRD.
+var ErrNotInstalled = errors.New("the cluster does not have this kind")
 
 // Kind is a kind of object, decoded as T, in the namespace where Harvester keeps it.
 // The namespace is empty for kinds that are cluster-scoped or live anywhere.
@@ -57,18 +63,18 @@ func kind[T any](apiVersion, name, namespace string) Kind[T] {
 	return Kind[T]{GVK: schema.FromAPIVersionAndKind(apiVersion, name), Namespace: namespace}
 }
 
-// Object is the part that all the types share.
+// Object holds the metadata that every type in this package embeds.
 type Object struct {
 	metav1.ObjectMeta `json:"metadata"`
 }
 
-// Key is "namespace/name".
+// Key returns "namespace/name".
 func (o Object) Key() string { return o.Namespace + "/" + o.Name }
 
 // In returns the kind in another namespace.
 func (k Kind[T]) In(namespace string) Kind[T] { return Kind[T]{GVK: k.GVK, Namespace: namespace} }
 
-// Named returns an empty object that stands for the one with this name.
+// Named returns an object that has only its kind, namespace and name set, for use in a request.
 func (k Kind[T]) Named(name string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(k.GVK)
@@ -77,7 +83,7 @@ func (k Kind[T]) Named(name string) *unstructured.Unstructured {
 	return object
 }
 
-// Metadata returns an empty object through which to watch the kind without its content.
+// Metadata returns an empty object for watching only the metadata of the kind's objects.
 func (k Kind[T]) Metadata() *metav1.PartialObjectMetadata {
 	object := &metav1.PartialObjectMetadata{}
 	object.SetGroupVersionKind(k.GVK)
@@ -89,32 +95,53 @@ func (k Kind[T]) Find(ctx context.Context, reader client.Reader, name string) (*
 	object := k.Named(name)
 	err := reader.Get(ctx, client.ObjectKeyFromObject(object), object)
 	if err != nil {
-		return nil, k.unlessAbsent("read", name, err)
+		return nil, k.ignoreAbsent("read", name, err)
 	}
 	return k.decode(object)
 }
 
-// List returns every object of the kind, and none if the kind does not exist.
+// List returns every object of the kind, and none if the cluster does not have the kind.
 func (k Kind[T]) List(ctx context.Context, reader client.Reader) ([]T, error) {
+	all, err := k.ListStrict(ctx, reader)
+	if errors.Is(err, ErrNotInstalled) {
+		return nil, nil
+	}
+	return all, err
+}
+
+// ListStrict is like List, but returns ErrNotInstalled if the cluster does not have the kind.
+func (k Kind[T]) ListStrict(ctx context.Context, reader client.Reader) ([]T, error) {
 	var all []T
-	for next := ""; ; {
+	err := k.Each(ctx, reader, func(object *unstructured.Unstructured) error {
+		decoded, err := k.decode(object)
+		if err == nil {
+			all = append(all, *decoded)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Each calls visit with every object of the kind, whole and not decoded. It reads them a page at
+// a time, and returns ErrNotInstalled if the cluster does not have the kind.
+func (k Kind[T]) Each(ctx context.Context, reader client.Reader, visit func(*unstructured.Unstructured) error) error {
+	// PageBufferSize stays zero, so the pager reads only one page ahead.
+	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page := &unstructured.UnstructuredList{}
 		page.SetGroupVersionKind(k.GVK.GroupVersion().WithKind(k.GVK.Kind + "List"))
-		err := reader.List(ctx, page, client.InNamespace(k.Namespace), client.Limit(pageSize), client.Continue(next))
+		err := reader.List(ctx, page, client.InNamespace(k.Namespace), client.Limit(options.Limit), client.Continue(options.Continue))
+		if isAbsent(err) {
+			err = ErrNotInstalled
+		}
 		if err != nil {
-			return nil, k.unlessAbsent("list", "objects", err)
+			return nil, fmt.Errorf("list %s objects: %w", k.GVK.Kind, err)
 		}
-		for i := range page.Items {
-			item, err := k.decode(&page.Items[i])
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, *item)
-		}
-		if next = page.GetContinue(); next == "" {
-			return all, nil
-		}
-	}
+		return page, nil
+	}}
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error { return visit(object.(*unstructured.Unstructured)) })
 }
 
 // Encode turns an object into the form that a client can create.
@@ -132,7 +159,7 @@ func (k Kind[T]) Encode(object *T) (*unstructured.Unstructured, error) {
 }
 
 // Set writes one field of the named object, merging maps; a nil value removes the field.
-// An object that does not exist is left so.
+// It does nothing if the object does not exist.
 func (k Kind[T]) Set(ctx context.Context, writer client.Writer, name string, value any, path ...string) error {
 	for i := len(path) - 1; i >= 0; i-- {
 		value = map[string]any{path[i]: value}
@@ -141,12 +168,12 @@ func (k Kind[T]) Set(ctx context.Context, writer client.Writer, name string, val
 	if err != nil {
 		return err
 	}
-	return k.unlessAbsent("patch", name, writer.Patch(ctx, k.Named(name), client.RawPatch(types.MergePatchType, patch)))
+	return k.ignoreAbsent("patch", name, writer.Patch(ctx, k.Named(name), client.RawPatch(types.MergePatchType, patch)))
 }
 
 // Delete removes the named object if it exists.
 func (k Kind[T]) Delete(ctx context.Context, writer client.Writer, name string) error {
-	return k.unlessAbsent("delete", name, writer.Delete(ctx, k.Named(name), client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	return k.ignoreAbsent("delete", name, writer.Delete(ctx, k.Named(name), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
 func (k Kind[T]) decode(object *unstructured.Unstructured) (*T, error) {
@@ -157,9 +184,22 @@ func (k Kind[T]) decode(object *unstructured.Unstructured) (*T, error) {
 	return decoded, nil
 }
 
-func (k Kind[T]) unlessAbsent(verb, name string, err error) error {
-	if client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) {
+// ignoreAbsent returns nil if the object or its kind does not exist. It adds the failed request
+// to any other error.
+func (k Kind[T]) ignoreAbsent(verb, name string, err error) error {
+	if err == nil || isAbsent(err) {
 		return nil
 	}
 	return fmt.Errorf("%s %s %s: %w", verb, k.GVK.Kind, name, err)
+}
+
+func isAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
+
+// ExplainMissingKind adds the next step to an error that reports a missing CRD. It returns any
+// other error unchanged.
+func ExplainMissingKind(err error) error {
+	if meta.IsNoMatchError(err) {
+		return fmt.Errorf("%w; install the upgrade-manager chart on a Harvester cluster", err)
+	}
+	return err
 }

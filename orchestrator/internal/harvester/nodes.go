@@ -10,12 +10,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The marks that Harvester and Cluster API put on nodes.
+// The labels and annotations that Harvester and Cluster API put on nodes.
 const (
 	LabelManaged      = "harvesterhci.io/managed"
 	LabelWitness      = "node-role.harvesterhci.io/witness"
 	AnnotationMachine = "cluster.x-k8s.io/machine"
 )
+
+// DefaultImageGCThreshold is the disk use, in percent, above which a kubelet removes unused
+// images unless it is configured otherwise.
+const DefaultImageGCThreshold = 85
 
 // Nodes is a list of nodes, sorted by name.
 type Nodes []corev1.Node
@@ -35,7 +39,7 @@ func (n Nodes) Managed() Nodes {
 	return slices.DeleteFunc(slices.Clone(n), func(node corev1.Node) bool { return !IsManaged(&node) })
 }
 
-// Workers returns the nodes that can run VMs: all but witnesses.
+// Workers returns the nodes that can run VMs, which is every node that is not a witness.
 func (n Nodes) Workers() Nodes {
 	return slices.DeleteFunc(slices.Clone(n), func(node corev1.Node) bool { return IsWitness(&node) })
 }
@@ -52,7 +56,7 @@ func (n Nodes) Names() []string {
 // IsManaged reports whether Harvester manages the node.
 func IsManaged(node *corev1.Node) bool { return node.Labels[LabelManaged] == "true" }
 
-// IsWitness reports whether the node only votes in etcd.
+// IsWitness reports whether the node is a witness, which runs etcd and no workloads.
 func IsWitness(node *corev1.Node) bool {
 	_, witness := node.Labels[LabelWitness]
 	return witness

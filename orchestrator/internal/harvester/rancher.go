@@ -9,9 +9,9 @@ import (
 // LocalCluster names the provisioning Cluster that is Harvester itself.
 const LocalCluster = "local"
 
-// The Secrets through which Rancher drives each machine, and their marks.
+// The type, label and annotations of the Secrets through which Rancher drives each machine.
 const (
-	MachinePlanSecretType = "rke.cattle.io/machine-plan" //nolint:gosec // A type name, not a credential.
+	MachinePlanSecretType = "rke.cattle.io/machine-plan" //nolint:gosec // This is the name of a type, not a credential.
 	LabelMachineName      = "rke.cattle.io/machine-name"
 	AnnotationPreDrain    = "rke.cattle.io/pre-drain"
 	AnnotationPostDrain   = "rke.cattle.io/post-drain"
@@ -27,7 +27,7 @@ type Cluster struct {
 	} `json:"status"`
 }
 
-// ClusterSpec holds the fields that start a roll of the nodes.
+// ClusterSpec holds the fields that make Rancher restart the nodes when they change.
 type ClusterSpec struct {
 	KubernetesVersion string    `json:"kubernetesVersion"`
 	RKEConfig         RKEConfig `json:"rkeConfig"`
@@ -57,7 +57,8 @@ type DrainOptions struct {
 	PostDrainHooks     []DrainHook `json:"postDrainHooks"`
 }
 
-// DrainHook makes Rancher wait until the annotation echoes its request.
+// DrainHook makes Rancher wait until its drain request has been copied into this annotation of
+// the machine's Secret.
 type DrainHook struct {
 	Annotation string `json:"annotation"`
 }
@@ -87,7 +88,7 @@ type ManagedChart struct {
 	Object `json:",inline"`
 	Spec   struct {
 		Paused bool `json:"paused"`
-		// Values differs from chart to chart.
+		// Values has no fixed type, because each chart defines its own.
 		Values map[string]any `json:"values"`
 	} `json:"spec"`
 	Status struct {

@@ -1,0 +1,77 @@
+package planclient
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
+)
+
+// ErrNoPlan is returned when no plan was named and the cluster has none.
+var ErrNoPlan = errors.New("the cluster has no UpgradePlan")
+
+const (
+	watchInterval = time.Second
+	// watchRequestTimeout ends a request that hangs, as it does when the API server's node reboots.
+	watchRequestTimeout = 15 * time.Second
+)
+
+// Find returns the named plan. If the name is empty, it returns the plan that is running, or
+// else the newest one.
+func (c *Client) Find(ctx context.Context, name string) (*upgradeplan.UpgradePlan, error) {
+	if name != "" {
+		plan := &upgradeplan.UpgradePlan{}
+		return plan, harvester.ExplainMissingKind(c.api.Get(ctx, client.ObjectKey{Name: name}, plan))
+	}
+	var plans upgradeplan.List
+	if err := c.api.List(ctx, &plans); err != nil {
+		return nil, harvester.ExplainMissingKind(err)
+	}
+	if len(plans.Items) == 0 {
+		return nil, ErrNoPlan
+	}
+	return plans.Current(), nil
+}
+
+// Watch yields the plan that Find returns, and then yields it again every second, changed or
+// not, until it has ended. An error ends the sequence.
+//
+// The API server restarts during every upgrade, so after the first read Watch retries every
+// error except that the plan was deleted. It calls onOutage, unless that is nil, with the first
+// error of each outage.
+func (c *Client) Watch(ctx context.Context, name string, onOutage func(error)) iter.Seq2[*upgradeplan.UpgradePlan, error] {
+	return func(yield func(*upgradeplan.UpgradePlan, error) bool) {
+		plan, err := c.Find(ctx, name)
+		for yield(plan, err) && err == nil && !plan.Status.CurrentPhase.Terminal() {
+			plan, err = c.poll(ctx, plan.Name, onOutage)
+		}
+	}
+}
+
+// poll reads the plan at each interval until the API server answers.
+func (c *Client) poll(ctx context.Context, name string, onOutage func(error)) (*upgradeplan.UpgradePlan, error) {
+	for first := true; ; first = false {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(watchInterval):
+		}
+		requestCtx, cancel := context.WithTimeout(ctx, watchRequestTimeout)
+		plan, err := c.Find(requestCtx, name)
+		cancel()
+		// A 404 without a Status body comes from a proxy or a starting API server, not from a deletion.
+		deleted := apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+		if err == nil || deleted {
+			return plan, err
+		}
+		if first && onOutage != nil && ctx.Err() == nil {
+			onOutage(err)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package preflight
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+)
+
+const (
+	apiServerPort    = "6443"
+	handshakeTimeout = 10 * time.Second
+)
+
+// certificates fails if a certificate of a ready API server expires soon. An API server that
+// does not answer is passed over, as long as another one does.
+func (c *checker) certificates(ctx context.Context) Check {
+	addresses, err := apiServerAddresses(ctx, c.cluster.Reader)
+	if err != nil {
+		return unreadable(err)
+	}
+	var earliest *x509.Certificate
+	var server string
+	answered := 0
+	lastErr := errors.New("the Service default/kubernetes has no ready IPv4 endpoint")
+	for _, address := range addresses {
+		chain, err := c.readCertificates(ctx, address)
+		if err != nil {
+			lastErr = err
+			continue
+		}
+		answered++
+		for _, certificate := range chain {
+			if earliest == nil || certificate.NotAfter.Before(earliest.NotAfter) {
+				earliest, server = certificate, address
+			}
+		}
+	}
+	if earliest == nil {
+		return unreadable(fmt.Errorf("no API server showed a certificate: %w", lastErr))
+	}
+	date, days := earliest.NotAfter.UTC().Format(time.DateOnly), c.options.MinCertDays
+	if earliest.NotAfter.Before(time.Now().AddDate(0, 0, days)) {
+		return failed(fmt.Sprintf("the certificate %q of the API server at %s expires on %s, in less than %d days", earliest.Subject.CommonName, server, date, days),
+			"rotate the RKE2 certificates first", server)
+	}
+	return passed("%d of %d API servers answered, and their first certificate to expire does so on %s", answered, len(addresses), date)
+}
+
+func apiServerAddresses(ctx context.Context, reader client.Reader) ([]string, error) {
+	var list discoveryv1.EndpointSliceList
+	err := reader.List(ctx, &list, client.InNamespace(metav1.NamespaceDefault), client.MatchingLabels{discoveryv1.LabelServiceName: "kubernetes"})
+	if err != nil {
+		return nil, fmt.Errorf("list the API servers' endpoints: %w", err)
+	}
+	var addresses []string
+	for _, slice := range list.Items {
+		if slice.AddressType != discoveryv1.AddressTypeIPv4 {
+			continue
+		}
+		for _, ip := range harvester.ReadyAddresses(slice) {
+			addresses = append(addresses, net.JoinHostPort(ip, apiServerPort))
+		}
+	}
+	return addresses, nil
+}
+
+// readCertificates returns the chain that the server presents in a TLS handshake.
+func (c *checker) readCertificates(ctx context.Context, address string) ([]*x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	raw, err := c.cluster.Dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	conn := tls.Client(raw, &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // An expired certificate must be readable too, and no data is sent.
+	defer conn.Close()
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, fmt.Errorf("%s: %w", address, err)
+	}
+	return conn.ConnectionState().PeerCertificates, nil
+}
