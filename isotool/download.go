@@ -76,7 +76,7 @@ func (d *download) attempt(ctx context.Context) error {
 			header.Set("If-Range", known.Validator)
 		}
 	}
-	response, err := get(ctx, clientOrDefault(d.HTTPClient), d.url, header)
+	response, err := get(ctx, d.HTTPClient, d.url, header)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/iso"
 )
 
@@ -21,10 +22,10 @@ var (
 var (
 	// ErrRead marks every failure to get bytes that a source should hold. Such an error never
 	// matches fs.ErrNotExist or io.EOF, so a fault cannot pass for a missing or shorter file.
-	ErrRead = errors.New("read failed")
+	ErrRead = readerr.ErrRead
 	// ErrChanged marks a source that is no longer the one that was opened. An error that
 	// matches it also matches ErrRead.
-	ErrChanged = errors.New("changed since it was opened")
+	ErrChanged = readerr.ErrChanged
 	// ErrNoImage is returned for operations that need an image, when the source is a directory.
 	ErrNoImage = errors.New("is a directory, not an ISO image")
 

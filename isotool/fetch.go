@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
@@ -90,26 +87,6 @@ func Fetch(ctx context.Context, location, path string, opts FetchOptions) (Fetch
 
 // FetchDocument downloads a small file, such as a version.yaml, of at most limit bytes. A nil
 // client means the default one.
-func FetchDocument(ctx context.Context, client *http.Client, location string, limit int64) (data []byte, err error) {
-	err = readRetries.run(ctx, func() error {
-		response, err := get(ctx, clientOrDefault(client), location, http.Header{})
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return statusError(response)
-		}
-		if data, err = io.ReadAll(io.LimitReader(response.Body, limit+1)); int64(len(data)) > limit {
-			return backoff.Permanent(fmt.Errorf("it has more than %d bytes; check the URL", limit))
-		}
-		if err == nil && strings.HasPrefix(http.DetectContentType(data), "text/html") {
-			return backoff.Permanent(errors.New("it is a web page, perhaps a login page; check the URL and credentials"))
-		}
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", RedactURL(location), err)
-	}
-	return data, nil
+func FetchDocument(ctx context.Context, client *http.Client, location string, limit int64) ([]byte, error) {
+	return httpio.GetDocument(ctx, client, location, limit)
 }

@@ -35,7 +35,7 @@ type remoteMedium struct {
 
 func openRemoteImage(ctx context.Context, location string, opts Options, health *health) (*image, error) {
 	m := &remoteMedium{
-		url: location, name: RedactURL(location), client: clientOrDefault(opts.HTTPClient),
+		url: location, name: RedactURL(location), client: opts.HTTPClient,
 		retry: opts.retry.or(readRetries), health: health, validator: opts.IfMatch,
 	}
 	var head []byte

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 )
 
 // retryPolicy bounds the tries in a row that move no new byte. Pauses double from firstPause.
@@ -49,7 +51,7 @@ func get(ctx context.Context, client *http.Client, location string, header http.
 	}
 	request.Header = header
 	request.Header.Set("Accept-Encoding", "identity")
-	response, err := client.Do(request)
+	response, err := httpio.Do(client, request)
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}

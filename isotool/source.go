@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/iso"
 )
@@ -90,12 +89,6 @@ func Open(ctx context.Context, location string, opts Options) (*Source, error) {
 	return s, nil
 }
 
-// IsURL reports whether Open takes location for a URL.
-func IsURL(location string) bool {
-	scheme, _, found := strings.Cut(location, "://")
-	return found && (strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https"))
-}
-
 // Name is the source's location for messages: a URL has lost its credentials and query.
 func (s *Source) Name() string { return s.name }
 
@@ -107,6 +100,9 @@ func (s *Source) Validator() string {
 	}
 	return s.image.validator
 }
+
+// IsDir reports whether the source is a directory, which has no image to hash or serve whole.
+func (s *Source) IsDir() bool { return s.image == nil }
 
 // VolumeSize is the length that the image declares, or 0 for a directory. The file or device
 // may be longer.

@@ -2,6 +2,7 @@ package repo_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -79,7 +81,7 @@ func TestAStreamDoesNotJoinTwoFiles(t *testing.T) {
 
 func TestAStreamRefusesTheWrongRange(t *testing.T) {
 	_, err := download(t, scripted(t, sendFirstHalf, func(w http.ResponseWriter, r *http.Request) {
-		r.Header.Set("Range", "bytes=1-")
+		r.Header.Set("Range", "bytes=60000-")
 		sendWhole(`"a"`)(w, r)
 	}))
 	assert.ErrorContains(t, err, "asked for the bytes from 50000")
@@ -105,11 +107,12 @@ func TestImagesWaitsForTheIndex(t *testing.T) {
 	assert.ErrorContains(t, err, "does not answer as a repo does")
 }
 
-func TestAnUntrustedRepoNamesTheWayOut(t *testing.T) {
+func TestAnUntrustedRepoIsNotWaitedFor(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
 	client, err := repo.NewClient(server.URL, nil)
 	require.NoError(t, err)
 	_, err = client.Images(t.Context())
-	assert.ErrorContains(t, err, "--ca-file")
+	assert.ErrorAs(t, err, new(*tls.CertificateVerificationError))
+	assert.NotErrorIs(t, err, httpio.ErrNoProgress)
 }

@@ -148,6 +148,13 @@ func rootRecord(descriptor []byte) (record, error) {
 	return parseRecord(descriptor[rootRecordOffset : rootRecordOffset+rootRecordLength])
 }
 
+// HasSignature reports whether r has a volume descriptor's signature where an image has its first.
+func HasSignature(r io.ReaderAt) bool {
+	start := make([]byte, 6)
+	_, err := r.ReadAt(start, PrimaryOffset)
+	return err == nil && isDescriptor(start)
+}
+
 func isDescriptor(sector []byte) bool { return string(sector[1:6]) == "CD001" }
 
 func isJoliet(sector []byte) bool {

@@ -1,4 +1,4 @@
-package isotool
+package httpio
 
 import (
 	"context"
@@ -27,7 +27,7 @@ func newWatchdog(ctx context.Context, timeout time.Duration, cancel context.Canc
 	return &watchdog{ctx: ctx, cancel: cancel, timeout: timeout, timer: timer}
 }
 
-// uploading starts or stops the clock on behalf of an upload, which may outlive the response's start.
+// uploading starts or stops the timer for an upload. Once the response has begun, the timer is the response's.
 func (w *watchdog) uploading(waiting bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -40,14 +40,14 @@ func (w *watchdog) uploading(waiting bool) {
 	}
 }
 
-func (w *watchdog) answered() {
+func (w *watchdog) gotResponse() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.hasResponse = true
 	w.timer.Stop()
 }
 
-// explain replaces the "context canceled" that a stall causes.
+// explain returns the ErrStalled behind a "context canceled" error, or else err.
 func (w *watchdog) explain(err error) error {
 	if cause := context.Cause(w.ctx); err != nil && errors.Is(cause, ErrStalled) {
 		return cause

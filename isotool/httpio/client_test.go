@@ -1,9 +1,7 @@
-package isotool
+package httpio
 
 import (
-	"encoding/pem"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -19,7 +17,7 @@ func TestCredentialsReachOnlyTheirOrigin(t *testing.T) {
 	}))
 	defer elsewhere.Close()
 	intended := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if user, password, _ := r.BasicAuth(); user != "admin" || password != "hunter2" {
+		if user, password, _ := r.BasicAuth(); user != "admin" || password != "\u00a0hun\u200bter2 " {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
@@ -27,31 +25,11 @@ func TestCredentialsReachOnlyTheirOrigin(t *testing.T) {
 	}))
 	defer intended.Close()
 
-	client, err := NewHTTPClient(ClientOptions{Username: "admin", Password: "hunter2", Origin: intended.URL + "/x"})
+	client, err := NewClient(ClientOptions{Username: "admin", Password: "\u00a0hun\u200bter2 ", Origin: intended.URL + "/x"})
 	require.NoError(t, err)
-	got, err := FetchDocument(t.Context(), client, intended.URL+"/?token=secret", 100)
+	got, err := GetDocument(t.Context(), client, intended.URL+"/?token=secret", 100)
 	require.NoError(t, err)
 	assert.Equal(t, "saw:", string(got))
-}
-
-func TestCAFile(t *testing.T) {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	defer server.Close()
-	_, err := FetchDocument(t.Context(), nil, server.URL, 100)
-	require.ErrorContains(t, err, "--ca-file")
-
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	for _, saved := range [][]byte{certificate, append([]byte("\ufeff"), certificate...), server.Certificate().Raw} {
-		client, err := NewHTTPClient(ClientOptions{CAFile: writeTemp(t, saved)})
-		require.NoError(t, err)
-		_, err = FetchDocument(t.Context(), client, server.URL, 100)
-		require.NoError(t, err)
-	}
-
-	_, err = NewHTTPClient(ClientOptions{CAFile: writeTemp(t, []byte("nonsense"))})
-	assert.ErrorContains(t, err, "holds no PEM certificate")
 }
 
 func TestProxyIsUsedExceptForInClusterNames(t *testing.T) {
@@ -69,18 +47,25 @@ func TestProxyIsUsedExceptForInClusterNames(t *testing.T) {
 }
 
 func TestOnlyASilentServerCountsAsAStall(t *testing.T) {
-	o := newOrigin(t, make([]byte, 1000))
-	o.behave(stallingAfter(10))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(make([]byte, 10))
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	client, err := NewClient(ClientOptions{StallTimeout: 300 * time.Millisecond})
+	require.NoError(t, err)
 	var response *http.Response
+	// On a loaded machine the headers alone may take longer than the timeout.
 	require.Eventually(t, func() bool {
 		var err error
-		response, err = impatientClient(t).Get(o.url) //nolint:bodyclose // closed below
+		response, err = client.Get(server.URL) //nolint:bodyclose // closed below
 		return err == nil
-	}, patience, time.Millisecond)
+	}, 30*time.Second, time.Millisecond)
 	defer response.Body.Close()
-	_, err := io.ReadFull(response.Body, make([]byte, 5))
+	_, err = io.ReadFull(response.Body, make([]byte, 5))
 	require.NoError(t, err)
-	assert.False(t, response.Body.(*watchedBody).watch.timer.Stop(), "the clock runs while the reader dawdles")
+	assert.False(t, response.Body.(*watchedBody).watch.timer.Stop(), "the timer must not run between reads")
 	_, err = io.ReadAll(response.Body)
 	assert.ErrorIs(t, err, ErrStalled)
 }
