@@ -19,7 +19,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -31,7 +32,7 @@ type pair struct {
 }
 
 func benchDir() string {
-	return cmp.Or(os.Getenv("BENCH_DIR"), filepath.Join(harness.Tools(), "..", "pairs"))
+	return cmp.Or(os.Getenv("BENCH_DIR"), filepath.Join(testkit.Tools(), "..", "pairs"))
 }
 
 // minorPair is the pair that BENCH_OLD_ISO and BENCH_NEW_ISO name, or else a made one.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/browser"
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/browser"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 

@@ -19,7 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/anypb"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -222,7 +223,7 @@ func TestCleanupNeverRemovesAKeptImagesContent(t *testing.T) {
 
 func TestNodeVerbsExplainAMissingSocket(t *testing.T) {
 	report := filepath.Join(t.TempDir(), "report")
-	n := testNode{&harness.Containerd{Socket: filepath.Join(t.TempDir(), "absent.sock")}, t, "http://" + harness.FreeAddress(t)}
+	n := testNode{&harness.Containerd{Socket: filepath.Join(t.TempDir(), "absent.sock")}, t, "http://" + testkit.FreeAddress(t)}
 	_, message := nodeRun[api.AuditResult](n, 1, "audit", "--report", report)
 	assert.Contains(t, message, "no containerd socket here")
 	assert.Contains(t, message, readReport(t, report).Message)

@@ -14,11 +14,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 )
 
 func readProjectFile(t *testing.T, name string) string {
-	text, err := os.ReadFile(filepath.Join(harness.Root(), name))
+	text, err := os.ReadFile(filepath.Join(testkit.Path(), name))
 	require.NoError(t, err)
 	return string(text)
 }
@@ -26,8 +27,8 @@ func readProjectFile(t *testing.T, name string) string {
 // TestReadmeCommands runs them in a copy of the checkout, on a free port. It leaves out
 // `make test`, which CI runs by itself.
 func TestReadmeCommands(t *testing.T) {
-	checkout, address := t.TempDir(), harness.FreeAddress(t)
-	harness.Run(t, "bash", "-c", `tar -C "$0" --exclude ./.git --exclude ./bin --exclude ./dist -c . | tar -C "$1" -x`, harness.Root(), checkout)
+	checkout, address := t.TempDir(), testkit.FreeAddress(t)
+	harness.Run(t, "bash", "-c", `tar -C "$0" --exclude ./.git --exclude ./bin --exclude ./dist -c . | tar -C "$1" -x`, testkit.Path(), checkout)
 	ran := 0
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(readProjectFile(t, "README.md"), -1) {
 		for line := range strings.Lines(block[1]) {
@@ -51,7 +52,7 @@ func TestReadmeCommands(t *testing.T) {
 func TestDocsNameOnlyTestsAndPagesThatExist(t *testing.T) {
 	var tests strings.Builder
 	var pages []string
-	require.NoError(t, fs.WalkDir(os.DirFS(harness.Root()), ".", func(name string, _ fs.DirEntry, err error) error {
+	require.NoError(t, fs.WalkDir(os.DirFS(testkit.Path()), ".", func(name string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(name, "_test.go") {
 			tests.WriteString(readProjectFile(t, name))
 		} else if strings.HasSuffix(name, ".md") {
@@ -65,7 +66,7 @@ func TestDocsNameOnlyTestsAndPagesThatExist(t *testing.T) {
 			assert.True(t, strings.Contains(tests.String(), "func "+test[1]+"("), "%s names %s", page, test[1])
 		}
 		for _, link := range regexp.MustCompile(`\]\(([^:#)]+)[#)]`).FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(harness.Root(), filepath.Dir(page), link[1]))
+			_, err := os.Stat(filepath.Join(testkit.Path(), filepath.Dir(page), link[1]))
 			assert.NoError(t, err, page)
 		}
 	}

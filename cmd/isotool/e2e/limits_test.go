@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )

@@ -6,7 +6,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -21,8 +21,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/browser"
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/browser"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
@@ -103,7 +104,7 @@ func TestPageFollowsIndexingAndShowsADamagedArchive(t *testing.T) {
 func TestPageWaitsForTheChecksum(t *testing.T) {
 	release, large := withLargeLayer(markupRelease(), 8<<20)
 	address, sum, resume := servePaused(t, release, large)
-	listen := harness.FreeAddress(t)
+	listen := testkit.FreeAddress(t)
 	harness.Serve(t, address, "--sha512", sum, "--listen", listen, "--external-url", "https://repo.example/")
 	tab := browser.Open(t)
 

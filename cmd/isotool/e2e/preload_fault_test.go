@@ -18,7 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -41,7 +42,7 @@ func killPoints(t *testing.T, run func()) []time.Duration {
 func TestPreloadSurvivesKills(t *testing.T) {
 	release := bulkyRelease()
 	rke2, tree := release.Archives[2], release.Tree()
-	serve := []string{release.Dir(t), "--listen", harness.FreeAddress(t), "--cache-dir", harness.OpenDir(t)}
+	serve := []string{release.Dir(t), "--listen", testkit.FreeAddress(t), "--cache-dir", harness.OpenDir(t)}
 	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
 		server := harness.Serve(t, serve...)
 		server.AwaitOK(t, "/readyz/registry")

@@ -19,7 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/isotool/internal/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/push"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -123,7 +124,7 @@ func TestContainerdPullsPushedImagesThroughOurHostsFile(t *testing.T) {
 	pushed(t, pushCommand(t, registry.Address+"/site", image.Name, "--ca-file", registry.caFile))
 
 	// The server line keeps containerd from falling back to the real docker.io.
-	hosts := harness.WriteFile(t, filepath.Join(hostsDir, "docker.io", "hosts.toml"), fmt.Sprintf("server = %q\n", "http://"+harness.FreeAddress(t)))
+	hosts := harness.WriteFile(t, filepath.Join(hostsDir, "docker.io", "hosts.toml"), fmt.Sprintf("server = %q\n", "http://"+testkit.FreeAddress(t)))
 	harness.WriteFile(t, hosts, harness.Run(t, harness.Isotool, "mirror-config", "https://"+registryLogin+"@"+registry.Address,
 		"--prefix", "site", "--ca-file", registry.caFile, "--merge", hosts))
 	merged, err := os.ReadFile(hosts)
@@ -132,7 +133,7 @@ func TestContainerdPullsPushedImagesThroughOurHostsFile(t *testing.T) {
 	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
 		pull := c.Ctr("images", "pull", "--hosts-dir", hostsDir, "--platform", "linux/amd64", image.Name)
 		// Should containerd reject the file, it would go by its defaults: give it no way out.
-		deadEnd := "http://" + harness.FreeAddress(t)
+		deadEnd := "http://" + testkit.FreeAddress(t)
 		pull.Env = append(os.Environ(), "HTTPS_PROXY="+deadEnd, "https_proxy="+deadEnd)
 		if strings.Contains(pull.Path, "containerd2") {
 			pull.Args = slices.Insert(pull.Args, len(pull.Args)-1, "--local")

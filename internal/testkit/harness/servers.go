@@ -13,6 +13,8 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 const nobody = 65534
@@ -64,7 +66,7 @@ func StartServe(t testing.TB, cmd *exec.Cmd) *Server {
 // Nginx serves root with sendfile and a worker for each core.
 func Nginx(t testing.TB, root string) *Server {
 	t.Helper()
-	dir, address := OpenDir(t), FreeAddress(t)
+	dir, address := OpenDir(t), testkit.FreeAddress(t)
 	config := WriteFile(t, filepath.Join(dir, "nginx.conf"), fmt.Sprintf(`
 		daemon off; user root; worker_processes auto; pid %[1]s/pid; error_log stderr;
 		events {}
@@ -80,7 +82,7 @@ func Nginx(t testing.TB, root string) *Server {
 // DockerRegistry starts Debian's docker-registry, empty. env holds REGISTRY_* settings.
 func DockerRegistry(t testing.TB, env ...string) *Server {
 	t.Helper()
-	dir, address := OpenDir(t), FreeAddress(t)
+	dir, address := OpenDir(t), testkit.FreeAddress(t)
 	config := WriteFile(t, filepath.Join(dir, "config.yml"), fmt.Sprintf(
 		"version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp: {addr: %q}\n", dir, address))
 	cmd := exec.Command("docker-registry", "serve", config)

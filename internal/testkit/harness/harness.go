@@ -5,19 +5,17 @@
 package harness
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 // Patience bounds every wait. It is generous because machines may be busy.
@@ -40,11 +38,8 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	Isotool = filepath.Join(dir, "isotool")
-	build := exec.Command("go", "build", "-ldflags", "-s -w", "-o", Isotool, "./cmd/isotool")
-	build.Dir = Root()
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("building isotool: %w: %s", err, output)
+	if Isotool, err = testkit.Build(dir, "cmd/isotool"); err != nil {
+		return err
 	}
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return err
@@ -52,15 +47,6 @@ func buildAndRun(m *testing.M) error {
 	m.Run()
 	return nil
 }
-
-// Root is the top of the checkout.
-func Root() string {
-	_, thisFile, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(thisFile), "..", "..", "..", "..")
-}
-
-// Tools is where `make tools` installs programs.
-func Tools() string { return cmp.Or(os.Getenv("UPGRADE_REPO_TOOLS"), "/var/tmp/upgrade-repo/tools") }
 
 // Run runs a program to its successful end and returns its stdout.
 func Run(t testing.TB, name string, args ...string) string {
@@ -71,11 +57,9 @@ func Run(t testing.TB, name string, args ...string) string {
 // Output is Run for a prepared command.
 func Output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	require.NoError(t, err, "%s\n%.4000s\n%s", cmd, stdout, &stderr)
-	return string(stdout)
+	stdout, err := testkit.Output(cmd)
+	require.NoError(t, err)
+	return stdout
 }
 
 // OpenDir is t.TempDir, but with a short path, as sockets need, and open to every user.
@@ -94,15 +78,6 @@ func WriteFile(t testing.TB, path, text string) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o644))
 	return path
-}
-
-// FreeAddress returns a loopback address on which nothing listens.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // Status returns the status of a GET, or 0 if there was no answer.

@@ -4,17 +4,16 @@ package harness
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
-	"strconv"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 const pollInterval = 2 * time.Millisecond
@@ -105,16 +104,5 @@ func (p *Process) Await(t testing.TB, what string, done func() bool) {
 	}
 }
 
-var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// PeakMemory is the most resident memory that the process has had, in bytes, or 0 once it
-// has ended.
-func (p *Process) PeakMemory() int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	match := peakLine.FindSubmatch(status)
-	if match == nil {
-		return 0
-	}
-	kib, _ := strconv.ParseInt(string(match[1]), 10, 64) // the pattern admits only digits
-	return kib << 10
-}
+// PeakMemory returns the peak resident size in bytes, or 0 if the process has ended.
+func (p *Process) PeakMemory() int64 { return testkit.PeakMemory(p.cmd.Process.Pid) }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 // Made is one release that testdata/make-iso.py wrote. That script shares no code with the
@@ -40,7 +42,7 @@ func MakeISOs(t testing.TB, dir string, args ...string) (v171, v180 Made) {
 	v171, v180 = made("v1.7.1"), made("v1.8.0")
 	_, noISO := os.Stat(v180.ISO)
 	if _, noScratch := os.Stat(filepath.Join(dir, "layers")); noISO != nil || noScratch == nil {
-		Run(t, "python3", slices.Concat([]string{filepath.Join(Root(), "testdata", "make-iso.py"), dir}, args)...)
+		Run(t, "python3", slices.Concat([]string{testkit.Path("testdata/make-iso.py"), dir}, args)...)
 	}
 	return v171, v180
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 // ContainerdVersion picks one of the installed containerds.
@@ -59,7 +61,7 @@ func StartContainerdAt(t testing.TB, version ContainerdVersion, root string) *Co
 	state := OpenDir(t)
 	c := &Containerd{Socket: filepath.Join(state, "containerd.sock"), Root: root, programs: "/usr/bin"}
 	if version == Containerd2 {
-		c.programs = filepath.Join(Tools(), "containerd2")
+		c.programs = filepath.Join(testkit.Tools(), "containerd2")
 	}
 	// The disabled plugins would reach outside these directories.
 	c.config = WriteFile(t, filepath.Join(state, "config.toml"), fmt.Sprintf(`version = 2
