@@ -10,7 +10,7 @@ info:
 servers:
   - {url: /, description: The newest release}
   - url: /releases/{release}
-    description: One of several releases; Status.releases has the prefixes
+    description: One of several releases. Status.releases lists their prefixes
     variables:
       release: {default: v1.8.0}
 security:
@@ -38,7 +38,7 @@ paths:
   /api/v1/images:
     get:
       summary: The images indexed so far
-      description: Answers at once, and starts a lazy index.
+      description: Answers at once, and makes a lazy server start indexing.
       responses:
         "200":
           description: The catalog
@@ -74,7 +74,7 @@ paths:
       summary: A directory of the ISO
       description: The files themselves are under /harvester-iso/.
       parameters:
-        - {name: path, in: query, schema: {type: string}, description: "From the root of the ISO, which is the default"}
+        - {name: path, in: query, schema: {type: string}, description: "A path from the root of the ISO. The default is the root"}
       responses:
         "200":
           description: The entries, by name
@@ -86,7 +86,7 @@ paths:
   /api/v1/eligibility:
     get:
       summary: Whether a version may upgrade to this release
-      description: Starts no index. A refusal is an answer, and so has status 200.
+      description: Does not start indexing. The status is 200 whether or not the upgrade is allowed.
       parameters:
         - {name: from, in: query, required: true, schema: {type: string}, description: The cluster's version}
         - {name: arch, in: query, schema: {type: string}, description: "The cluster's architecture, amd64 or arm64"}
@@ -100,7 +100,7 @@ paths:
   /api/v1/diff:
     get:
       summary: What changes from an earlier version
-      description: Starts no index. Components and bytes need the earlier release to be served too.
+      description: Does not start indexing. Components and bytes are given only if the earlier release is served too.
       parameters: [{$ref: "#/components/parameters/From"}]
       responses:
         "200":
@@ -115,7 +115,7 @@ paths:
   /api/v1/cleanup:
     get:
       summary: The images that nodes may remove after the upgrade
-      description: Starts no index. `isotool cleanup --plan` reads the saved answer.
+      description: Does not start indexing. `isotool cleanup --plan` reads the saved answer.
       parameters: [{$ref: "#/components/parameters/From"}]
       responses:
         "200":
@@ -194,7 +194,7 @@ components:
       required: [release, architecture, kind, upgradeFrom, archives]
       properties:
         release: {type: object, additionalProperties: {type: string}, description: "The release file, nested keys joined with dots"}
-        architecture: {type: string, description: Empty when the ISO does not tell}
+        architecture: {type: string, description: Empty if the ISO does not state it}
         kind: {$ref: "#/components/schemas/Kind"}
         upgradeFrom: {type: array, items: {type: string}, description: "The versions whose image lists the ISO carries, oldest first"}
         archives:
@@ -223,7 +223,7 @@ components:
               name: {type: string}
               group: {type: string}
               archive: {type: string}
-              pending: {type: boolean, description: False for a lasting fault}
+              pending: {type: boolean, description: "True while the archive is not yet indexed, and false if the image cannot be served"}
               reason: {type: string}
     Image:
       type: object
@@ -232,7 +232,7 @@ components:
         name: {type: string}
         id: {$ref: "#/components/schemas/Digest"}
         platform: {type: string}
-        group: {type: string, description: "That of the archive, or extra"}
+        group: {type: string, description: "The archive's group, or extra for an image from the extras"}
         archive: {type: string}
         manifest: {$ref: "#/components/schemas/Descriptor"}
         originalManifest: {$ref: "#/components/schemas/Descriptor"}
@@ -241,7 +241,7 @@ components:
           type: array
           items:
             type: object
-            description: manifest names each layer's blob, and originalManifest its original
+            description: blob is the layer that manifest names, and original is the one that originalManifest names
             required: [diffID, unpackedSize, blob, original]
             properties:
               diffID: {$ref: "#/components/schemas/Digest"}
@@ -318,7 +318,7 @@ components:
               lastClient: {type: string}
     Activity:
       type: object
-      description: running includes stalled. Both count transfers that are past the list's bound too.
+      description: running includes the stalled transfers. Both counts include those that do not fit in the transfers list.
       required: [clients, transfers, running, stalled, recent, bytesSent, throughput]
       properties:
         clients:
@@ -341,7 +341,7 @@ components:
         stalled: {type: integer}
         recent: {type: array, items: {$ref: "#/components/schemas/Transfer"}, description: "Ended, newest first"}
         bytesSent: {$ref: "#/components/schemas/Bytes"}
-        throughput: {type: array, items: {$ref: "#/components/schemas/Bytes"}, description: "For each of the last seconds, oldest first"}
+        throughput: {type: array, items: {$ref: "#/components/schemas/Bytes"}, description: "The bytes sent in each recent second, oldest first"}
     Transfer:
       type: object
       required: [client, name, state, size, bytesSent, bytesPerSecond, started, idleSeconds]
@@ -366,10 +366,10 @@ components:
             required: [name, type, size, modified]
             properties:
               name: {type: string}
-              type: {type: string, enum: [file, directory, other], description: After any symbolic link}
+              type: {type: string, enum: [file, directory, other], description: "For a symbolic link, the type of its target"}
               size: {$ref: "#/components/schemas/Bytes"}
               modified: {type: string, format: date-time}
-              target: {type: string, description: Of a symbolic link}
+              target: {type: string, description: The target of a symbolic link}
     Eligibility:
       type: object
       required: [from, to, minUpgradableVersion, eligible, rule, reason, kind, architecture]
@@ -387,7 +387,7 @@ components:
         architecture: {type: string}
     Diff:
       type: object
-      description: cleanup is removed less retained. bytes sums compressed layers, matched by diff ID.
+      description: cleanup lists the images in removed that are not in retained. bytes sums compressed layers, matched by diff ID.
       required: [from, to, components, added, removed, kept, cleanup, retained, retagged]
       properties:
         from: {type: string}

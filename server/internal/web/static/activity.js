@@ -6,12 +6,12 @@ import { badge, card, code, figure, hint, meter, table } from "./widgets.js";
 /** @import { Activity, Client, Miss, Transfer, View } from "./types.js" */
 
 const pause = 1000;
-/** The headline speed is the mean of this many seconds, like that of each transfer. */
+/** The total speed is averaged over this many seconds, as the server does for each transfer. */
 const speedSeconds = 5;
 
 /** @param {View} view */
 export function showActivity({ root, signal }) {
-  // Each part is replaced by itself, so that a name in a quiet one can be selected.
+  // Each part is updated separately, so that text stays selected in a part that has not changed.
   const parts = Array.from({ length: 6 }, () => h("div"));
   fill(root, parts);
   repeat(signal, async () => {

@@ -1,4 +1,4 @@
-// Where the server is, for links to its other releases and for commands to copy.
+// This module works out the server's address, for links to other releases and for commands to copy.
 
 import { base } from "./api.js";
 import { repositoryOf } from "./format.js";
@@ -6,7 +6,7 @@ import { command, hint } from "./widgets.js";
 
 /** @import { Image, Status } from "./types.js" */
 
-/** An address that the reader typed, because the nodes know the server by another. */
+/** typed is the address that the user entered, for nodes that reach the server by another address than the browser does. */
 let typed = "";
 
 /** @param {string} address */
@@ -26,27 +26,28 @@ export const pageRoot = (status) => base.href.slice(0, -`${prefixOf(status)}/`.l
 /** serverRoot is the server's root as commands should name it. @param {Status} status */
 export const serverRoot = (status) => (typed || status.externalURL || pageRoot(status)).replace(/\/+$/, "");
 
-/** quoted keeps a text one word for a POSIX shell. @param {string} text */
+/** quoted quotes a text so that a POSIX shell reads it as one word. @param {string} text */
 export const quoted = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
-/** repoURL gives a route of the shown release, ready for a shell. @param {Status} status */
+/** repoURL returns the URL of a route of the shown release, quoted for a shell. @param {Status} status */
 export const repoURL = (status, route = "") => quoted(serverRoot(status) + prefixOf(status) + route);
 
 /** @param {Status} status */
 export const loginFlags = (status) => (status.needsPassword ? " --username USER --password-file FILE" : "");
 
-/** repoFlags are those by which a node verb finds this server. @param {Status} status */
+/** repoFlags are the flags that point isotool on a node at this server. @param {Status} status */
 export const repoFlags = (status) => `--repo ${repoURL(status)}${loginFlags(status)}`;
 
 /** @param {Status} status @param {Image} image */
 export function pullCommand(status, image) {
   const { protocol, host, pathname } = new URL(serverRoot(status));
-  // At the root, a tag that two architectures have means the first release's.
+  // At the root, a tag that exists in two architectures resolves to the first release's image.
+  // Images of the other architecture are therefore pulled by digest.
   const ownsTags = shownRelease(status).architecture === status.releases[0].architecture;
   const reference = ownsTags ? image.name : `${repositoryOf(image.name)}@${image.manifest.digest}`;
   return [
     command("Pull it", `crane pull${protocol === "http:" ? " --insecure" : ""} ${quoted(`${host}/${reference}`)} image.tar`),
-    pathname !== "/" && hint("Registry clients cannot follow a path prefix. Give the server's own address under Release, Commands."),
+    pathname !== "/" && hint("Registry clients cannot follow a path prefix. Enter the server's own address in the Commands card of the Release tab."),
     status.needsPassword && hint(`Log in first: crane auth login ${host} -u USER --password-stdin`),
   ];
 }

@@ -5,10 +5,10 @@ import { notice } from "./widgets.js";
 
 const retryPause = 3000;
 
-/** base leaves out any user:password of the page's address, which fetch would refuse. */
+/** base is the page's URL without any user:password, because fetch refuses a URL with credentials. */
 export const base = new URL(".", location.origin + location.pathname);
 
-/** Refusal is an answer that asking again will not change. */
+/** Refusal is a 4xx answer, which is not worth retrying. */
 class Refusal extends Error {}
 
 /** @param {string} route @param {AbortSignal} [signal] */
@@ -27,7 +27,7 @@ export const api = {
   status: () => get("status"),
   /** @type {(signal?: AbortSignal) => Promise<Release>} */
   release: (signal) => get("release", signal),
-  /** Asking starts the index of a lazy server. @type {(signal: AbortSignal) => Promise<Images>} */
+  /** This request makes a lazy server start indexing. @type {(signal: AbortSignal) => Promise<Images>} */
   images: (signal) => get("images", signal),
   /** @type {(from: string, signal: AbortSignal) => Promise<Eligibility>} */
   eligibility: (from, signal) => get(`eligibility?from=${encodeURIComponent(from)}`, signal),
@@ -44,7 +44,7 @@ export const api = {
 /** @type {Map<symbol, string>} */
 const failures = new Map();
 
-/** report shows each failure once, however many requests have met it. @param {symbol} loop @param {string} [message] */
+/** report sets or clears the error of one polling loop. Equal errors are shown once. @param {symbol} loop @param {string} [message] */
 function report(loop, message) {
   if (message) failures.set(loop, message);
   else failures.delete(loop);
@@ -52,8 +52,8 @@ function report(loop, message) {
 }
 
 /**
- * repeat runs step for as long as it returns a pause in milliseconds, and rests while the tab
- * is hidden. A failure stays on show until a later try passes.
+ * repeat runs step for as long as it returns a pause in milliseconds, and waits while the tab
+ * is hidden. An error is shown until a later attempt succeeds.
  * @param {AbortSignal} signal
  * @param {() => Promise<number | void>} step
  */

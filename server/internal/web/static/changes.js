@@ -7,7 +7,7 @@ import { card, changesAddress, code, command, figure, hint, imageLink, imageName
 
 /** @import { Diff, Release, Status, View } from "./types.js" */
 
-/** An ISO lists dozens of versions. The older ones are offered as the reader types. */
+/** An ISO lists dozens of versions. Only this many get a link, and the input field suggests the rest. */
 const maxLinks = 4;
 
 /** @param {string} version */
@@ -32,7 +32,12 @@ export function showChanges({ root, argument, signal, status }) {
   });
 }
 
-/** knownVersions are those whose images the server can name, the newest listed one first. @param {Release} release @param {Status} status */
+/**
+ * knownVersions are the versions that the server has an image list for: those in the ISO, newest
+ * first, and then the older releases that it serves. The server has already sorted both lists.
+ * @param {Release} release
+ * @param {Status} status
+ */
 function knownVersions(release, status) {
   const shown = shownRelease(status);
   const older = status.releases.slice(status.releases.indexOf(shown) + 1)
@@ -83,7 +88,7 @@ function differences(diff, status, from) {
         ])),
         card("Removed", names(removed, imageName))),
       h("div", { class: "stack" },
-        card("Cleanup keeps", hint("Harvester's retain list, below, and whatever a node has in use."), names(diff.retained, imageName)),
+        card("Cleanup keeps", hint("Cleanup keeps the images below, which are on Harvester's retain list, and any that a node is using."), names(diff.retained, imageName)),
         card("Cleanup removes",
           command("On a node, after the upgrade; it only prints its plan until you add --yes", `isotool cleanup ${repoFlags(status)} --from ${quoted(from)}`),
           names(diff.cleanup, imageName)))),

@@ -1,4 +1,4 @@
-/** Keys of the release file that lead the list, with their usual names. */
+/** These keys of the release file are listed first, under their usual names. */
 const leading = new Map([
   ["harvester", "Harvester"],
   ["os", "Operating system"],
@@ -15,6 +15,6 @@ const leading = new Map([
 /** @param {string} key */
 export const componentName = (key) => leading.get(key) ?? key.replace(/^rancherDependencies\.(.*)\./, "$1 ");
 
-/** componentKeys orders the keys of a release file for reading. @param {string[]} keys */
+/** componentKeys puts the keys of a release file in the order in which they are shown. @param {string[]} keys */
 export const componentKeys = (keys) =>
   [...new Set([...leading.keys(), ...keys])].filter((key) => keys.includes(key) && key !== "minUpgradableVersion");

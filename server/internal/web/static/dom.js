@@ -1,4 +1,4 @@
-// Every text reaches the page through h or fill, and so as a text node, never as markup.
+// All text is added to the page through h or fill. Both make text nodes, so no text is parsed as markup.
 
 /** @typedef {Node | string | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
@@ -35,7 +35,7 @@ export function fill(element, ...children) {
 }
 
 /**
- * styled sets what depends on data. The page's policy forbids style attributes in markup.
+ * styled sets CSS properties from script, because the page's Content-Security-Policy forbids style attributes.
  * @template {HTMLElement} Styled
  * @param {Styled} element
  * @param {Record<string, string>} properties
@@ -45,5 +45,5 @@ export function styled(element, properties) {
   return element;
 }
 
-/** @param {string} id an element of index.html */
+/** @param {string} id the ID of an element in index.html */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));

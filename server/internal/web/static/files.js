@@ -31,7 +31,7 @@ export function showFiles({ root, argument, signal }) {
   });
 }
 
-/** @param {Entry} entry @param {string} path escaped */
+/** @param {Entry} entry @param {string} path the entry's path, URL-escaped */
 function entryLink({ name, type }, path) {
   if (type === "directory") return h("a", { class: "name folder", href: `#/files/${path}` }, `${name}/`);
   if (type === "file" && readable.test(name)) return h("a", { class: "name", href: `harvester-iso/${path}` }, name);

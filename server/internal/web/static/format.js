@@ -35,13 +35,13 @@ export const shortDigest = (digest) => digest.slice(digest.indexOf(":") + 1).sli
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-/** @param {string} path an archive's */
+/** @param {string} path the path of an archive */
 export const archiveName = (path) => baseName(path).replace(/\.(tar(\.\w+)?|tgz|tzst)$/, "");
 
 /** @param {string} name a full image name */
 export const repositoryOf = (name) => name.replace(/:[^:/]*$/, "");
 
-/** decoded undoes URL escapes where they are UTF-8. @param {string} text */
+/** decoded undoes URL escapes, or returns the text as it is if they are not valid UTF-8. @param {string} text */
 export function decoded(text) {
   try {
     return decodeURIComponent(text);

@@ -1,4 +1,4 @@
-// One image: its sizes, its layers, and the images that share them.
+// This module measures images, and shows one image's layers and the images that share them.
 
 import { pullCommand } from "./address.js";
 import { h } from "./dom.js";
@@ -8,14 +8,14 @@ import { code, facts, hint, imageLink, meter, table } from "./widgets.js";
 /** @import { Image, Status } from "./types.js" */
 
 /**
- * @typedef {Image & {size: number, unshared: number}} Measured size is what a pull moves, and
- *   unshared the part of it in layers that no other image has
+ * @typedef {Image & {size: number, unshared: number}} Measured size is the bytes that a pull
+ *   downloads, and unshared is the bytes of the layers that no other image has
  * @typedef {{images: Measured[], layers: Map<string, {size: number, users: Set<string>}>}} Catalog
  */
 
 const maxSharers = 100;
 
-/** measure matches layers by diff ID, as a node does. @param {Image[]} images @returns {Catalog} */
+/** measure computes each image's sizes. It identifies layers by diff ID, as a node does. @param {Image[]} images @returns {Catalog} */
 export function measure(images) {
   /** @type {Catalog["layers"]} */
   const layers = new Map();

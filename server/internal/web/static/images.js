@@ -14,7 +14,7 @@ import { card, hint, imageAddress, imageName, notice } from "./widgets.js";
 const rowsPerBlock = 25;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
-/** The columns, each with the direction in which it sorts first. @type {Order[]} */
+/** These are the columns. direction is the sort order that the first click on a column gives. @type {Order[]} */
 const orders = [
   { title: "Image", style: "", direction: 1, compare: (a, b) => byText(a.name, b.name) },
   { title: "Archive", style: "optional", direction: 1, compare: (a, b) => byText(a.archive, b.archive) },
@@ -116,7 +116,7 @@ function imageList(status, query) {
   };
 }
 
-/** inBlocks lets the browser skip the style and layout of many unseen rows at once. @param {(Node | undefined)[]} rows */
+/** inBlocks groups the rows, so that the browser can skip the layout of a whole group that is off screen. @param {(Node | undefined)[]} rows */
 function inBlocks(rows) {
   return Array.from({ length: Math.ceil(rows.length / rowsPerBlock) }, (_, i) => {
     const own = rows.slice(i * rowsPerBlock, (i + 1) * rowsPerBlock);
@@ -124,7 +124,7 @@ function inBlocks(rows) {
   });
 }
 
-/** A digest matches only from its start, or short words would find everything. @param {Measured} image @param {string} word */
+/** A word matches a digest only at its start, since short words would otherwise match every image. @param {Measured} image @param {string} word */
 function matches(image, word) {
   if (image.name.toLowerCase().includes(word) || archiveName(image.archive).toLowerCase() === word) return true;
   const prefix = `sha256:${word.replace(/^sha256:/, "")}`;
@@ -132,7 +132,7 @@ function matches(image, word) {
   return word.length >= 8 && digests().some((digest) => digest.startsWith(prefix));
 }
 
-/** @param {Measured} image @param {Status} status @param {() => Node} detail made when first opened */
+/** @param {Measured} image @param {Status} status @param {() => Node} detail is called when the row is first opened */
 function imageRow(image, status, detail) {
   const row = h("details", {},
     h("summary", { class: "row" },

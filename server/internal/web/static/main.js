@@ -1,4 +1,4 @@
-// Polls the status, keeps the page's frame up to date, and opens the view that the address names.
+// This module polls the status, updates the page's header and footer, and opens the view that the URL names.
 
 import { showActivity } from "./activity.js";
 import { pageRoot, shownRelease } from "./address.js";
@@ -7,8 +7,8 @@ import { showChanges } from "./changes.js";
 import { byId, fill, h } from "./dom.js";
 import { showFiles } from "./files.js";
 import { showImages } from "./images.js";
-import { archivesIn, heldBack, readiness } from "./readiness.js";
-import { showHeldBack, showRelease } from "./release.js";
+import { archivesIn, awaitsChecksum, readiness } from "./readiness.js";
+import { showChecksumWait, showRelease } from "./release.js";
 import { notice } from "./widgets.js";
 
 /** @import { Status, View } from "./types.js" */
@@ -45,7 +45,7 @@ function openView(status) {
   const hadFocus = byId("view").contains(document.activeElement);
   byId("view").replaceChildren(root);
   if (hadFocus) byId("view").focus({ preventScroll: true });
-  const show = heldBack(status) && name !== "activity" ? showHeldBack : views.get(name);
+  const show = awaitsChecksum(status) && name !== "activity" ? showChecksumWait : views.get(name);
   show?.({
     root, argument, status, signal: leaving.signal,
     onStatus(listener) {
@@ -78,7 +78,7 @@ repeat(new AbortController().signal, async () => {
   const [before, status] = [latest, await api.status()];
   latest = status;
   showFrame(status);
-  if (!before || heldBack(before) !== heldBack(status)) openView(status);
+  if (!before || awaitsChecksum(before) !== awaitsChecksum(status)) openView(status);
   else for (const listener of listeners) listener(status);
   const settled = archivesIn(status, "ready").length + archivesIn(status, "failed").length === status.archives.length;
   return settled && status.checksum.state !== "hashing" ? quietPause : busyPause;

@@ -1,12 +1,12 @@
-// What the status means, in a few words.
+// This module summarises the server's status.
 
 import { count, percent, sum } from "./format.js";
 import { badge } from "./widgets.js";
 
 /** @import { ArchiveStatus, Status } from "./types.js" */
 
-/** heldBack tells that nothing of the release is served until its checksum matches. @param {Status} status */
-export const heldBack = ({ checksum }) => !!checksum.expected && checksum.state !== "verified";
+/** awaitsChecksum is true while the release is not served because its checksum has not matched. @param {Status} status */
+export const awaitsChecksum = ({ checksum }) => !!checksum.expected && checksum.state !== "verified";
 
 /** @param {Status} status @param {ArchiveStatus["state"]} state */
 export const archivesIn = (status, state) => status.archives.filter((archive) => archive.state === state);
@@ -19,7 +19,7 @@ export function readiness(status) {
   const failed = archivesIn(status, "failed").length;
   if (status.source.error) return badge("bad", "Source unreadable");
   if (status.checksum.state === "mismatch") return badge("bad", "Checksum mismatch");
-  if (heldBack(status)) return badge("busy", "Checking the checksum");
+  if (awaitsChecksum(status)) return badge("busy", "Checking the checksum");
   if (failed > 0) return badge("bad", `${count(failed, "archive")} failed`);
   if (archivesIn(status, "indexing").length > 0) return badge("busy", "Indexing");
   return badge("good", archivesIn(status, "pending").length > 0 ? "Files ready" : "Ready");

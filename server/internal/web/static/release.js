@@ -32,8 +32,8 @@ export function showRelease({ root, signal, status, onStatus }) {
   });
 }
 
-/** showHeldBack stands in for a view until the checksum has matched. @param {View} view */
-export function showHeldBack({ root, onStatus }) {
+/** showChecksumWait is shown in place of a view until the checksum has matched. @param {View} view */
+export function showChecksumWait({ root, onStatus }) {
   onStatus((status) => fill(root,
     checksumFigure(status),
     card("Index", archiveTable(status)),
@@ -126,7 +126,7 @@ function commands(status, release) {
   const { iso } = shownRelease(status);
   const curl = status.needsPassword ? "curl -u USER" : "curl";
   const full = release.kind === "full";
-  // Harvester fetches the ISO of a Version with no password.
+  // Harvester sends no password when it downloads the ISO of a Version.
   const upgradable = full && !!iso && !status.needsPassword;
   return [
     upgradable && command("Offer this release in Harvester's dashboard", `kubectl create -f ${repoURL(status, "/version.yaml")}`),

@@ -1,4 +1,4 @@
-// A picture in which every layer's bytes have an area, once.
+// This module draws a treemap of the images. Area stands for bytes, and each layer counts once.
 
 import { h, styled } from "./dom.js";
 import { archiveName, baseName, bytes, count, repositoryOf, sum } from "./format.js";
@@ -38,7 +38,7 @@ export function treemap(catalog, status, width) {
   const tiles = placed.flatMap(([{ color, tiles }, box]) => place(tiles, box).map(([tile, at]) => drawTile(tile, color, at, width)));
   const legend = placed.map(([{ label, size, color }]) =>
     styled(h("li", { class: "archive" }, `${label} `, h("b", {}, bytes(size))), { "--color": color }));
-  // The legend and the list say the same in words, and can be reached by keyboard.
+  // The picture is hidden from screen readers, because the legend and the list give the same facts as text.
   return [styled(h("div", { class: "treemap", "aria-hidden": "true" }, tiles), { height: `${height}px` }), h("ul", { class: "legend" }, legend)];
 }
 
@@ -56,8 +56,8 @@ function imageTiles(images, smallest) {
 }
 
 /**
- * place gives each item a part of the box in proportion to its size. It halves the items by
- * weight and cuts across the longer side, which keeps the parts near square.
+ * place gives each item a part of the box in proportion to its size. It splits the items into two
+ * groups of about equal size and cuts the longer side, which keeps the parts nearly square.
  * @template {{size: number}} Item
  * @param {Item[]} all
  * @param {Box} box

@@ -1,4 +1,4 @@
-// The parts of the JSON API that the page reads. /api/v1/openapi.yaml describes them in full.
+// These are the parts of the JSON API that the page reads. /api/v1/openapi.yaml describes them in full.
 
 /**
  * @typedef {object} Status
@@ -59,13 +59,13 @@
  */
 
 /**
- * What a view is given.
+ * View is the argument of each function that shows a view.
  * @typedef {object} View
  * @property {HTMLElement} root
  * @property {string} argument the rest of the address after "#/VIEW/", still escaped
- * @property {AbortSignal} signal ends when the reader leaves the view
- * @property {Status} status as it was when the view opened
- * @property {(listener: (status: Status) => void) => void} onStatus calls at once, and after each poll
+ * @property {AbortSignal} signal is aborted when the user leaves the view
+ * @property {Status} status the status when the view opened
+ * @property {(listener: (status: Status) => void) => void} onStatus calls the listener at once, and again after each poll
  */
 
 export {};

@@ -34,7 +34,7 @@ export const facts = (pairs) => h("dl", {}, pairs.flatMap(([term, value]) => [h(
 
 /**
  * A column's style is a list of classes: "number" aligns right, "wide" takes the spare room,
- * and "optional" leaves a narrow screen.
+ * and "optional" hides the column on a narrow screen.
  * @template Row
  * @typedef {[title: string, style: string, cell: (row: Row) => Child]} Column
  */
@@ -48,7 +48,7 @@ export function table(rows, whenEmpty, columns) {
   return h("table", {}, h("thead", {}, h("tr", {}, head)), body);
 }
 
-/** imageName sets the registry host back and the tag apart. @param {string} name */
+/** imageName shows an image name with its registry host and its tag dimmed. @param {string} name */
 export function imageName(name) {
   const [, host = "", path = name, tag = ""] = /^([^/]*\/)(.*?)(:[^:/]*)?$/.exec(name) ?? [];
   return h("span", { class: "name" }, h("span", { class: "dim" }, host), path, h("span", { class: "tag" }, tag));
