@@ -1,141 +1,110 @@
 package server
 
 import (
+	"bytes"
+	_ "embed"
 	"net/http"
-	"path"
-	"slices"
-	"strings"
+	"time"
 
 	"github.com/gorilla/mux"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/files"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/health"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/registry"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/telemetry"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/web"
 )
 
-// The names of the routes. Several routes share one, so that there are few to count by.
-const (
-	routeHealth   = "health"
-	routeFiles    = "files"
-	routeISO      = "iso"
-	routeCharts   = "charts"
-	routeAPI      = "api"
-	routeRegistry = "registry"
-	routeManifest = "manifest"
-	routeBlob     = "blob"
-	routePage     = "page"
-	routeMetrics  = "metrics"
-	// routeNone stands for a request that matched no route, or lacked its password.
-	routeNone = "none"
-)
+// MaxRequestBody is the size limit of a request for a preload plan. The request of a node with
+// 1,000 images takes about 1 MiB.
+const MaxRequestBody = api.MaxRequestBody
 
-var readMethods = []string{http.MethodGet, http.MethodHead}
+//go:embed openapi.yaml
+var openAPI []byte
 
-// siteHandler answers a request for one site.
-type siteHandler func(*site, http.ResponseWriter, *http.Request)
-
-func (s *Server) routes() (http.Handler, error) {
-	// mux would redirect an unclean path; nginx answers it, and so does cleanPaths.
-	router := mux.NewRouter().SkipClean(true)
-	router.Use(noteRoute)
-	for _, site := range append([]*site{s.root}, s.sites...) {
-		s.addRoutes(router, site)
+// addRoutes is the route table. Every endpoint has all the routes, under its own prefix.
+func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
+	add := func(name, pattern string, handle http.HandlerFunc) *mux.Route {
+		return router.Handle(e.Prefix+pattern, handle).Name(name)
 	}
-	router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, r, http.StatusNotFound, "there is nothing at this path")
-	})
-	router.MethodNotAllowedHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Allow", strings.Join(readMethods, ", "))
-		if isRead(r) { // a route that refuses reads takes POST
-			w.Header().Set("Allow", http.MethodPost)
+	get := func(name, pattern string, handle http.HandlerFunc) {
+		add(name, pattern, handle).Methods(http.MethodGet, http.MethodHead)
+	}
+	// verified answers 503 until the endpoint's ISO has matched its expected sum.
+	verified := func(next http.HandlerFunc) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if err := e.Checksum.Err(); err != nil {
+				respond.Error(w, r, http.StatusServiceUnavailable, err.Error())
+				return
+			}
+			next(w, r)
 		}
-		refuse(w, r, http.StatusMethodNotAllowed, "this path does not take that method")
-	})
-	handler := http.Handler(router)
-	if s.config.HtpasswdFile != "" {
-		passwords, err := newPasswords(s.config.HtpasswdFile, s.log)
-		if err != nil {
-			return nil, err
-		}
-		handler = passwords.protect(handler, func(r *http.Request) bool {
-			var match mux.RouteMatch
-			return router.Match(r, &match) && match.Route != nil && match.Route.GetName() == routeHealth
-		})
 	}
-	return s.observe(cleanPaths(handler)), nil
-}
 
-func (s *Server) addRoutes(router *mux.Router, site *site) {
-	add := func(name, pattern string, handle siteHandler) *mux.Route {
-		return router.HandleFunc(site.prefix+pattern, func(w http.ResponseWriter, r *http.Request) { handle(site, w, r) }).Name(name)
-	}
-	get := func(name, pattern string, handle siteHandler) { add(name, pattern, handle).Methods(readMethods...) }
+	// The router tries the routes in order, so those that carry the most requests come first.
+	release := files.Handler{Endpoint: e, ExternalURL: s.config.ExternalURL, Log: s.log}
+	get(telemetry.RouteFiles, repo.FilesPrefix+"{path:(?s:/.*)?}", verified(release.File))
 
-	get(routeFiles, repo.FilesPrefix+"{path:(?s:/.*)?}", verified(s.serveFile))
+	images := &registry.Handler{Endpoint: e, IndexWait: s.config.IndexWait, OriginalLayers: s.config.OriginalLayers, Misses: &s.misses, Log: s.log}
+	get(telemetry.RouteBlob, "/v2/{name:.+}/blobs/{digest}", images.Blob)
+	get(telemetry.RouteManifest, "/v2/{name:.+}/manifests/{reference}", images.Manifest)
+	get(telemetry.RouteRegistry, "/v2/{name:.+}/tags/list", images.Tags)
+	get(telemetry.RouteRegistry, "/v2/_catalog", images.Repositories)
+	get(telemetry.RouteRegistry, "/v2{slash:/?}", images.Ping)
+	add(telemetry.RouteRegistry, "/v2{rest:(?s:/.*)?}", images.Unsupported)
 
-	get(routeBlob, "/v2/{name:.+}/blobs/{digest}", s.registry(s.serveBlob))
-	get(routeManifest, "/v2/{name:.+}/manifests/{reference}", s.registry(s.serveManifest))
-	get(routeRegistry, "/v2/{name:.+}/tags/list", s.registry(serveTags))
-	get(routeRegistry, "/v2/_catalog", s.registry(serveRepositories))
-	get(routeRegistry, "/v2{slash:/?}", s.registry(servePing))
-	add(routeRegistry, "/v2{rest:(?s:/.*)?}", s.registry(refuseUnsupported))
+	probes := health.Handler{Endpoint: e}
+	get(telemetry.RouteHealth, "/healthz", probes.Alive)
+	get(telemetry.RouteHealth, "/readyz", probes.FilesReady)
+	get(telemetry.RouteHealth, "/readyz/registry", probes.RegistryReady)
 
-	get(routeHealth, "/healthz", serveAlive)
-	get(routeHealth, "/readyz", serveFilesReady)
-	get(routeHealth, "/readyz/registry", serveRegistryReady)
+	v1 := s.apiHandler(e)
+	get(telemetry.RouteAPI, "/api/v1/status", v1.Status)
+	get(telemetry.RouteAPI, "/api/v1/misses", v1.Misses)
+	get(telemetry.RouteAPI, "/api/v1/activity", v1.Activity)
+	get(telemetry.RouteAPI, "/api/v1/files", verified(v1.Directory))
+	get(telemetry.RouteAPI, "/api/v1/release", verified(v1.Release))
+	get(telemetry.RouteAPI, "/api/v1/images", verified(v1.Images))
+	get(telemetry.RouteAPI, "/api/v1/eligibility", verified(v1.Eligibility))
+	get(telemetry.RouteAPI, "/api/v1/diff", verified(v1.Diff))
+	get(telemetry.RouteAPI, "/api/v1/cleanup", verified(v1.Cleanup))
+	add(telemetry.RouteAPI, "/api/v1/preload-plan", verified(v1.PreloadPlan)).Methods(http.MethodPost)
+	get(telemetry.RouteAPI, "/api/v1/openapi.yaml", serveOpenAPI)
 
-	get(routeAPI, "/api/v1/status", s.serveStatus)
-	get(routeAPI, "/api/v1/misses", s.serveMisses)
-	get(routeAPI, "/api/v1/activity", s.serveActivity)
-	get(routeAPI, "/api/v1/files", verified(s.serveDirectory))
-	get(routeAPI, "/api/v1/release", verified(serveRelease))
-	get(routeAPI, "/api/v1/images", verified(serveImages))
-	get(routeAPI, "/api/v1/eligibility", verified(serveEligibility))
-	get(routeAPI, "/api/v1/diff", verified(s.serveDiff))
-	get(routeAPI, "/api/v1/cleanup", verified(s.serveCleanup))
-	add(routeAPI, "/api/v1/preload-plan", verified(s.servePreloadPlan)).Methods(http.MethodPost)
-	get(routeAPI, "/api/v1/openapi.yaml", serveOpenAPI)
+	get(telemetry.RouteISO, "/iso/{name}", release.ISO)
+	get(telemetry.RouteISO, "/version.yaml", release.Version)
+	get(telemetry.RouteCharts, "/charts{name:(?:/[^/]*)?}", s.charts.Serve)
 
-	get(routeISO, "/iso/{name}", s.serveISO)
-	get(routeISO, "/version.yaml", s.serveVersion)
-	get(routeCharts, "/charts{name:(?:/[^/]*)?}", s.serveChart)
-
-	get(routeMetrics, "/metrics", s.serveMetrics)
-	get(routePage, "/", servePage)
-	get(routePage, "/page/{name}", servePageAsset)
-	if site.prefix != "" {
-		get(routePage, "", redirectToPage)
+	get(telemetry.RouteMetrics, "/metrics", s.observer.Metrics)
+	get(telemetry.RoutePage, "/", web.Page)
+	get(telemetry.RoutePage, "/page/{name}", web.Asset)
+	if e.Prefix != "" {
+		get(telemetry.RoutePage, "", respond.AddTrailingSlash) // The page's relative links need the slash.
 	}
 }
 
-// verified holds a route back until the site's ISO has matched its expected sum.
-func verified(next siteHandler) siteHandler {
-	return func(site *site, w http.ResponseWriter, r *http.Request) {
-		if err := site.checksum.enforce(); err != nil {
-			refuse(w, r, http.StatusServiceUnavailable, err.Error())
-			return
-		}
-		next(site, w, r)
+func (s *Server) apiHandler(e *endpoint.Endpoint) *api.Handler {
+	return &api.Handler{
+		Endpoint:     e,
+		AllEndpoints: s.endpoints,
+		Settings: api.Settings{
+			ServerVersion: s.config.Version,
+			CacheDir:      s.CacheDir(),
+			ExternalURL:   s.config.ExternalURL,
+			NeedsPassword: s.config.HtpasswdFile != "",
+		},
+		IndexWait:      s.config.IndexWait,
+		MissRecord:     &s.misses,
+		ActivityRecord: s.activity,
+		Log:            s.log,
 	}
 }
 
-// cleanPaths merges slashes and resolves dots in place, as nginx does: Harvester's scripts
-// ask for bundle//harvester/... It also sets the headers that every answer has.
-func cleanPaths(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		clean := path.Clean("/" + r.URL.Path)
-		if strings.HasSuffix(r.URL.Path, "/") && clean != "/" {
-			clean += "/"
-		}
-		if clean != r.URL.Path {
-			r = r.Clone(r.Context())
-			r.URL.Path, r.URL.RawPath = clean, ""
-		}
-		next.ServeHTTP(w, r)
-	})
+func serveOpenAPI(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/yaml")
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(openAPI))
 }
-
-func (s *Server) serveChart(_ *site, w http.ResponseWriter, r *http.Request) {
-	s.charts.Serve(w, r, strings.TrimPrefix(mux.Vars(r)["name"], "/"))
-}
-
-func isRead(r *http.Request) bool { return slices.Contains(readMethods, r.Method) }

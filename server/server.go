@@ -1,5 +1,8 @@
 // Package server answers HTTP for Harvester releases: their files as the upgrade scripts
-// expect them, their images as a read-only OCI registry, and a JSON API.
+// expect them, their images as a read-only OCI registry, a JSON API and a web page.
+//
+// This package holds the configuration and the route table. The handlers are in the packages
+// under internal, and none of them knows the Server.
 package server
 
 import (
@@ -10,145 +13,127 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/extras"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	repoapi "github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/auth"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/charts"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/registry"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/reqinfo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/telemetry"
 )
 
-// DefaultIndexWait is how long a request waits for an archive's index. It stays under the
-// 30 s that containerd waits for response headers.
-const DefaultIndexWait = 20 * time.Second
-
-// DefaultStallAfter is how long a transfer may stand still before it is shown as stalled.
-const DefaultStallAfter = 30 * time.Second
-
-// There is no write timeout: a node may read one archive slowly for many minutes.
+// There is no write timeout, because a node may read one archive slowly for many minutes.
 const (
-	requestTimeout = 30 * time.Second
+	headerTimeout  = 30 * time.Second
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
 )
 
-// Release is a release to serve. Its source stays the caller's to close.
-type Release struct {
-	*repo.Release
-	// SHA512, if set, is the ISO's sum in hex. Nothing of the release is served until it matches.
-	SHA512 string
-}
-
-// Config configures a Server. Only Releases is required.
-type Config struct {
-	Releases []Release
-	// Extras are image archives, OCI layouts, Helm charts, or directories of those.
-	Extras []string
-	// CacheDir defaults to repo.DefaultCacheDir.
-	CacheDir string
-	// LazyIndex puts indexing off until a request needs it.
-	LazyIndex bool
-	// OriginalLayers makes tags resolve to the layers as the archives hold them, not to zstd.
-	OriginalLayers bool
-	// IndexWait defaults to DefaultIndexWait.
-	IndexWait time.Duration
-	// StallAfter defaults to DefaultStallAfter.
-	StallAfter time.Duration
-	// ExternalURL is the address by which clients know the server, if a proxy stands between.
-	ExternalURL *url.URL
-	// HtpasswdFile turns on basic authentication. CertFile and KeyFile turn on TLS in Serve.
-	// All three are read again when they change.
-	HtpasswdFile      string
-	CertFile, KeyFile string
-	// Version is the program's own, for the status.
-	Version string
-	// Logger defaults to one that discards.
-	Logger *slog.Logger
-}
-
-// Server is an http.Handler for some releases.
+// Server is an http.Handler for one or more releases.
 type Server struct {
-	config  Config
-	log     *slog.Logger
-	indexer *repo.Indexer
-	// sites has one entry for each release, newest first. root is the newest release again,
-	// but with the images of all in its registry.
-	sites    []*site
-	root     *site
-	charts   *charts.Repository
-	misses   missRecord
-	activity *activity.Record
-	metrics  *metrics
-	tls      *tls.Config
-	handler  http.Handler
+	config    Config
+	log       *slog.Logger
+	indexer   *repo.Indexer
+	endpoints endpoint.Set
+	charts    *charts.Repository
+	misses    registry.Misses
+	activity  *activity.Record
+	observer  *telemetry.Observer
+	tls       *tls.Config
+	handler   http.Handler
 
-	// ctx bounds the work in the background. A checksum mismatch cancels it.
+	// ctx is the context of the background tasks. Close cancels it, and so does a checksum mismatch.
 	ctx        context.Context
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
 }
 
-// New returns a Server that has begun to index and to check checksums. Close ends that.
+// New returns a Server that has begun to index and to verify checksums in the background.
+// The caller must Close it.
 func New(config Config) (*Server, error) {
 	if len(config.Releases) == 0 {
 		return nil, errors.New("there is no release to serve")
 	}
 	config.IndexWait = cmp.Or(config.IndexWait, DefaultIndexWait)
+	config.StallAfter = cmp.Or(config.StallAfter, DefaultStallAfter)
 	s := &Server{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.indexer = repo.NewIndexer(config.CacheDir, s.log)
 	if err := s.setUp(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	for _, site := range s.sites {
-		if site.checksum.expected != "" {
-			s.startHashing(site)
+	s.runInBackground(s.activity.Watch)
+	for _, e := range s.endpoints.Prefixed {
+		if e.Checksum.Required() {
+			e.Checksum.Start()
 		}
 	}
 	if !config.LazyIndex {
-		s.root.registry.Start()
+		s.Catalog().Start()
 	}
 	return s, nil
 }
 
 func (s *Server) setUp() (err error) {
-	if err := s.addSites(); err != nil {
+	if err := s.setUpContent(); err != nil {
 		return err
 	}
 	if s.config.CertFile != "" || s.config.KeyFile != "" {
-		if s.tls, err = newTLSConfig(s.config.CertFile, s.config.KeyFile, s.log); err != nil {
+		if s.tls, err = auth.LoadTLSConfig(s.config.CertFile, s.config.KeyFile, s.log); err != nil {
 			return err
 		}
 	}
-	s.activity = activity.NewRecord(cmp.Or(s.config.StallAfter, DefaultStallAfter))
-	s.background.Go(func() { s.activity.Watch(s.ctx) })
-	s.metrics = newMetrics(s)
-	s.handler, err = s.routes()
+	s.activity = activity.NewRecord(s.config.StallAfter)
+	s.observer = telemetry.NewObserver(s.config.Version, s.endpoints, s.activity, s.log)
+	s.handler, err = s.newHandler()
 	return err
 }
 
+// setUpContent opens the extras, for the architecture of the newest release, and gives each
+// release its endpoint.
+func (s *Server) setUpContent() error {
+	hashing := checksum.Options{Go: s.runInBackground, OnFailure: s.stop, Log: s.log}
+	var inputs []endpoint.Input
+	for _, release := range s.config.Releases {
+		inputs = append(inputs, endpoint.Input{Release: release.Release, Checksum: checksum.NewHasher(release.Source(), release.SHA512, hashing)})
+	}
+	slices.SortStableFunc(inputs, endpoint.NewestFirst)
+	opened, err := extras.Open(s.indexer, s.config.Extras, inputs[0].Release.Info().Architecture)
+	if err != nil {
+		return err
+	}
+	s.charts = charts.NewRepository(opened.Charts)
+	s.endpoints, err = endpoint.NewSet(inputs, opened.Catalogs, s.indexer, s.log)
+	return err
+}
+
+func (s *Server) runInBackground(task func(context.Context)) {
+	s.background.Go(func() { task(s.ctx) })
+}
+
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
-
-// Catalog holds every image that the registry serves.
-func (s *Server) Catalog() *repo.Catalog { return s.root.registry }
-
-// CacheDir is where the indexes are kept.
-func (s *Server) CacheDir() string { return s.indexer.CacheDir() }
 
 // Serve answers on listener until ctx ends, and then lets running transfers finish. It
 // also ends, with an *isotool.MismatchError, when an ISO does not have its expected sum.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler:           s,
-		ConnContext:       withConnection,
-		ReadHeaderTimeout: requestTimeout,
+		ConnContext:       reqinfo.WithConn,
+		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
 	if s.tls != nil {
-		// HTTP/1.1 only: a few large parallel downloads gain nothing from one shared connection.
+		// This offers only HTTP/1.1. A few large parallel downloads gain nothing from sharing one connection.
 		listener = tls.NewListener(listener, s.tls)
 	}
 	failed := make(chan error, 1)
@@ -164,9 +149,45 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-// Close ends the work in the background.
+// Close stops indexing and hashing, and waits until they have stopped.
 func (s *Server) Close() error {
 	s.stop(http.ErrServerClosed)
 	s.background.Wait()
 	return s.indexer.Close()
+}
+
+// Releases lists what is served, newest first. The first is also served at the root.
+func (s *Server) Releases() []repoapi.ServedRelease { return s.endpoints.Describe() }
+
+// Catalog holds every image that the registry serves.
+func (s *Server) Catalog() *repo.Catalog { return s.endpoints.Root.RegistryCatalog }
+
+// CacheDir is where the indexes are kept.
+func (s *Server) CacheDir() string { return s.indexer.CacheDir() }
+
+// HashProgress returns how many bytes have been hashed and how many there are in all, over the
+// ISOs that have an expected sum.
+func (s *Server) HashProgress() (done, total int64) {
+	for _, e := range s.endpoints.Prefixed {
+		if e.Checksum.Required() {
+			status := e.Checksum.Status()
+			done, total = done+status.BytesDone, total+status.BytesTotal
+		}
+	}
+	return done, total
+}
+
+// AwaitChecksums returns nil once every ISO with an expected sum has matched it.
+func (s *Server) AwaitChecksums(ctx context.Context) error {
+	for _, e := range s.endpoints.Prefixed {
+		if !e.Checksum.Required() {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-e.Checksum.Done():
+		}
+	}
+	return s.endpoints.Root.MembersVerified()
 }

@@ -20,8 +20,10 @@ func acknowledged(conn net.Conn) (total int64, known bool) {
 	if err != nil {
 		return 0, false
 	}
-	_ = raw.Control(func(fd uintptr) { // fails only on a closed connection, and known stays false
-		// A sandbox's kernel may leave the counters at zero. A real one has seen the request arrive.
+	// Control fails only on a closed connection, and known then stays false.
+	_ = raw.Control(func(fd uintptr) {
+		// A sandbox may leave all counters at zero. The request has already arrived, so counters
+		// that work show some bytes received.
 		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.Bytes_received > 0 {
 			total, known = int64(info.Bytes_acked), true
 		}

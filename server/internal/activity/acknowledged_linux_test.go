@@ -29,7 +29,7 @@ func TestProgressShowsInsideOneBlockedWrite(t *testing.T) {
 	}
 
 	const earlier, size, read = 4 << 20, 64 << 20, 1 << 20
-	go func() { _, _ = conn.Write(make([]byte, earlier+size)) }() // it ends when conn is closed
+	go func() { _, _ = conn.Write(make([]byte, earlier+size)) }() // The write ends when conn is closed.
 	_, err = io.CopyN(io.Discard, client, earlier)
 	require.NoError(t, err)
 	record := NewRecord(time.Minute)

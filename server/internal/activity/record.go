@@ -12,7 +12,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// The bounds of the record. Besides these it holds one small entry for each open transfer.
+// These limit the record's size. It also holds one small entry for each running transfer.
 const (
 	maxClients     = 500
 	maxListed      = 200
@@ -28,7 +28,7 @@ type Record struct {
 	running map[*Transfer]struct{}
 	clients map[string]*api.ClientActivity
 	recent  []api.Transfer
-	// sent counts all bytes, and sentBefore those up to the last sample.
+	// sent is the total of bytes sent, and sentBefore was its value at the last sample.
 	sent, sentBefore int64
 	throughput       [historySeconds]int64
 }
@@ -57,13 +57,13 @@ func (r *Record) sample() {
 	defer r.mu.Unlock()
 	now := time.Now()
 	for transfer := range r.running {
-		r.credit(transfer, transfer.sample(now), now)
+		r.addSent(transfer, transfer.sample(now), now)
 	}
 	copy(r.throughput[:], r.throughput[1:])
 	r.throughput[historySeconds-1], r.sentBefore = r.sent-r.sentBefore, r.sent
 }
 
-func (r *Record) credit(transfer *Transfer, moved int64, now time.Time) {
+func (r *Record) addSent(transfer *Transfer, moved int64, now time.Time) {
 	if moved == 0 {
 		return
 	}
@@ -86,7 +86,8 @@ func (r *Record) Start(request Request) *Transfer {
 	return transfer
 }
 
-// clientAt makes room for a new client by forgetting the one seen longest ago.
+// clientAt returns a client's entry, which it adds if need be. If the record is full, it first
+// drops the client that was seen longest ago.
 func (r *Record) clientAt(address string) *api.ClientActivity {
 	if r.clients[address] == nil {
 		if len(r.clients) == maxClients {
@@ -100,13 +101,13 @@ func (r *Record) clientAt(address string) *api.ClientActivity {
 	return r.clients[address]
 }
 
-// End moves a transfer to the recent ones.
+// End moves a transfer from the running list to the recent list.
 func (r *Record) End(transfer *Transfer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	delete(r.running, transfer)
-	r.credit(transfer, transfer.advance(transfer.written.Load(), now), now)
+	r.addSent(transfer, transfer.advance(transfer.written.Load(), now), now)
 	ended := transfer.outcome(now)
 	if ended.State == api.TransferDone {
 		transfer.client.Done++

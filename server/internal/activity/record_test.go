@@ -13,7 +13,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// watched runs test on a made-up clock, which stands half a second off the samples.
+// watched runs test on a fake clock, half a second after a sample so that the two never coincide.
 func watched(t *testing.T, test func(*testing.T, *Record)) {
 	synctest.Test(t, func(t *testing.T) {
 		record := NewRecord(30 * time.Second)

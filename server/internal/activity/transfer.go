@@ -10,21 +10,21 @@ import (
 )
 
 const (
-	// rateSamples is how many samples, a second apart, a transfer's speed is taken over.
+	// rateSamples is the number of one-second samples over which a transfer's speed is averaged.
 	rateSamples = 5
-	// step is small because, where the kernel does not tell how much the client has received,
-	// the end of a step is the only sign of life, even of a slow reader.
-	step = 256 << 10
+	// smallChunk is the chunk size when the kernel does not report what the client has received.
+	// Progress then shows only between chunks, so a large one would make a slow reader look stalled.
+	smallChunk = 256 << 10
 )
 
-// Request describes a transfer. The caller bounds the length of its texts.
+// Request describes a transfer. The caller must limit the length of its strings.
 type Request struct {
 	Client, UserAgent string
 	Name, Digest      string
 	Size              int64
 	// Conn is the client's connection, or nil if that is not known.
 	Conn net.Conn
-	// OnSent, if set, hears of the bytes moved since the last sample, and of the rest at the end.
+	// OnSent, if set, is called at each sample and at the end, with the bytes sent since its last call.
 	OnSent func(n int64)
 }
 
@@ -33,15 +33,16 @@ type Transfer struct {
 	request Request
 	started time.Time
 	written atomic.Int64
-	// acknowledgedBefore is what the connection carried for earlier answers, if kernelCounts.
+	// kernelCounts is true if the kernel reports how many bytes the client has acknowledged.
+	kernelCounts bool
+	// acknowledgedBefore is that count at the start, which belongs to earlier answers on the connection.
 	acknowledgedBefore int64
-	kernelCounts       bool
 
-	// The record's lock guards the rest.
-	client  *api.ClientActivity
-	sent    int64
-	moved   time.Time
-	samples []sample
+	// Record.mu guards the fields below.
+	client       *api.ClientActivity
+	sent         int64
+	lastProgress time.Time
+	samples      []sample
 }
 
 type sample struct {
@@ -51,7 +52,7 @@ type sample struct {
 
 func newTransfer(request Request) *Transfer {
 	now := time.Now()
-	t := &Transfer{request: request, started: now, moved: now, samples: []sample{{at: now}}}
+	t := &Transfer{request: request, started: now, lastProgress: now, samples: []sample{{at: now}}}
 	t.acknowledgedBefore, t.kernelCounts = acknowledged(request.Conn)
 	return t
 }
@@ -59,17 +60,18 @@ func newTransfer(request Request) *Transfer {
 // Wrote counts bytes that were handed to the connection.
 func (t *Transfer) Wrote(n int64) { t.written.Add(n) }
 
-// Step is the most that the caller should send between two calls of Wrote.
-func (t *Transfer) Step() int64 {
+// ChunkSize is the most that the caller should send between two calls of Wrote.
+func (t *Transfer) ChunkSize() int64 {
 	if t.kernelCounts {
-		return math.MaxInt64 // each return from sendfile wakes Go's scheduler, which costs throughput
+		// Chunks are not needed, and they cost throughput: each return from sendfile wakes Go's scheduler.
+		return math.MaxInt64
 	}
-	return step
+	return smallChunk
 }
 
-// sample returns the bytes moved since the last one. It trusts the client's acknowledgements
-// over the writes: a socket takes megabytes at once, then nothing for minutes while a slow
-// reader drains it.
+// sample returns the bytes sent since the last sample. It counts the client's acknowledgements
+// if it can, because writes are a poor measure: a socket accepts megabytes at once, and then
+// nothing for minutes while a slow reader drains it.
 func (t *Transfer) sample(now time.Time) int64 {
 	sent := t.written.Load()
 	if total, known := acknowledged(t.request.Conn); known && t.kernelCounts {
@@ -81,11 +83,11 @@ func (t *Transfer) sample(now time.Time) int64 {
 }
 
 func (t *Transfer) advance(sent int64, now time.Time) int64 {
-	moved := min(sent, t.request.Size) - t.sent // acknowledgements cover headers and TLS too
+	moved := min(sent, t.request.Size) - t.sent // The acknowledged bytes include headers and TLS overhead.
 	if moved <= 0 {
 		return 0
 	}
-	t.sent, t.moved = t.sent+moved, now
+	t.sent, t.lastProgress = t.sent+moved, now
 	return moved
 }
 
@@ -102,7 +104,7 @@ func (t *Transfer) describe(state api.TransferState, from, to sample) api.Transf
 
 func (t *Transfer) progress(stallAfter time.Duration) api.Transfer {
 	last := t.samples[len(t.samples)-1]
-	state, idle := api.TransferRunning, last.at.Sub(t.moved)
+	state, idle := api.TransferRunning, last.at.Sub(t.lastProgress)
 	if idle >= stallAfter {
 		state = api.TransferStalled
 	}

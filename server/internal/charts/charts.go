@@ -8,8 +8,10 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
+	"github.com/gorilla/mux"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/extras"
@@ -67,8 +69,9 @@ func newEntry(chart extras.Chart) entry {
 	}
 }
 
-// Serve answers a request for a file of the repository. The empty name stands for the index.
-func (r *Repository) Serve(w http.ResponseWriter, request *http.Request, name string) {
+// Serve serves the file that has the route's {name}. The empty name stands for the index.
+func (r *Repository) Serve(w http.ResponseWriter, request *http.Request) {
+	name := strings.TrimPrefix(mux.Vars(request)["name"], "/")
 	content, mediaType := r.packages[name], "application/gzip"
 	if name == "" || name == "index.yaml" {
 		mediaType = "text/plain; charset=utf-8"

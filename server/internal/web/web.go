@@ -9,20 +9,20 @@ import (
 	"net/http"
 	"path"
 	"time"
+
+	"github.com/gorilla/mux"
 )
 
-// Index is the name of the page itself.
-const Index = "index.html"
-
-// policy allows the page's own files and API alone. With no Trusted Types policy, the browser
-// refuses to turn any string into markup.
+// policy lets the page load only its own files and call only this server. It requires Trusted
+// Types and allows no policy for them, so the browser refuses to turn any string into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 //go:embed static
 var static embed.FS
 
-// The system's own table may be wrong, and browsers refuse a module of the wrong type.
+// mediaTypes is used in place of the operating system's MIME table, which may be wrong.
+// Browsers refuse a JavaScript module that has the wrong type.
 var mediaTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".css":  "text/css; charset=utf-8",
@@ -30,8 +30,13 @@ var mediaTypes = map[string]string{
 	".svg":  "image/svg+xml",
 }
 
-// Serve answers with one of the page's files.
-func Serve(w http.ResponseWriter, r *http.Request, name string) {
+// Page serves the page itself.
+func Page(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") }
+
+// Asset serves the script, style sheet or icon that has the route's {name}.
+func Asset(w http.ResponseWriter, r *http.Request) { serve(w, r, mux.Vars(r)["name"]) }
+
+func serve(w http.ResponseWriter, r *http.Request, name string) {
 	content, err := static.ReadFile("static/" + name)
 	if err != nil {
 		http.NotFound(w, r)

@@ -1,0 +1,59 @@
+package extras_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/extras"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
+)
+
+func packChart(t *testing.T, chartYAML string) []byte {
+	var packaged bytes.Buffer
+	packer := gzip.NewWriter(&packaged)
+	_, err := packer.Write(repotest.Tar(repotest.File{Path: "app/Chart.yaml", Data: []byte(chartYAML)}))
+	require.NoError(t, err)
+	require.NoError(t, packer.Close())
+	return packaged.Bytes()
+}
+
+func openFolder(t *testing.T, files map[string][]byte) (extras.Set, error) {
+	folder := t.TempDir()
+	for name, data := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), data, 0o644))
+	}
+	indexer := repo.NewIndexer(t.TempDir(), nil)
+	t.Cleanup(func() { assert.NoError(t, indexer.Close()) })
+	return extras.Open(indexer, []string{folder}, "amd64")
+}
+
+func TestChartsAreToldFromImageArchivesByContent(t *testing.T) {
+	chart := packChart(t, "name: app\nversion: 1.2.3\n")
+	image := repotest.Image{Name: "quay.io/team/app:v1", Layers: []repotest.Layer{repotest.NewLayer(7, 1000)}}
+	archive := repotest.Archive{Images: []repotest.Image{image}, Compression: repotest.Gzip}.Bytes()
+	set, err := openFolder(t, map[string][]byte{"a.tgz": chart, "copy.tgz": chart, "b.tgz": archive, ".hidden.tgz": archive, "README": nil})
+	require.NoError(t, err)
+	require.Len(t, set.Charts, 1)
+	assert.Equal(t, "app-1.2.3.tgz", set.Charts[0].FileName())
+	require.Len(t, set.Catalogs, 1)
+	require.NoError(t, set.Catalogs[0].Wait(t.Context()))
+	assert.Equal(t, image.Name, set.Catalogs[0].Images().Images[0].Name)
+}
+
+func TestBadExtrasAreRefused(t *testing.T) {
+	for message, files := range map[string]map[string][]byte{
+		"holds no OCI layout":            {"README": nil},
+		"gives no name and version":      {"a.tgz": packChart(t, "name: app\n")},
+		"also holds the chart app 1.2.3": {"a.tgz": packChart(t, "name: app\nversion: 1.2.3\n"), "b.tgz": packChart(t, "name: app\nversion: 1.2.3\ntype: library\n")},
+	} {
+		_, err := openFolder(t, files)
+		assert.ErrorContains(t, err, message)
+	}
+}

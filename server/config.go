@@ -1,0 +1,51 @@
+package server
+
+import (
+	"log/slog"
+	"net/url"
+	"time"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+)
+
+// DefaultIndexWait is how long a request waits for an archive's index. It stays under the
+// 30 s that containerd waits for response headers.
+const DefaultIndexWait = 20 * time.Second
+
+// DefaultStallAfter is how long a transfer may make no progress before it is shown as stalled.
+const DefaultStallAfter = 30 * time.Second
+
+// Release is a release to serve, with the checksum that its ISO must have. The caller closes its
+// source, after closing the Server.
+type Release struct {
+	*repo.Release
+	// SHA512, if set, is the ISO's sum in hex. Nothing of the release is served until it matches.
+	SHA512 string
+}
+
+// Config configures a Server. Only Releases is required.
+type Config struct {
+	Releases []Release
+	// Extras are image archives, OCI layouts, Helm charts, or directories of those.
+	Extras []string
+	// CacheDir defaults to repo.DefaultCacheDir.
+	CacheDir string
+	// LazyIndex delays indexing until a request needs it.
+	LazyIndex bool
+	// OriginalLayers makes tags resolve to the layers as the archives hold them, not to zstd.
+	OriginalLayers bool
+	// IndexWait defaults to DefaultIndexWait.
+	IndexWait time.Duration
+	// StallAfter defaults to DefaultStallAfter.
+	StallAfter time.Duration
+	// ExternalURL is the address by which clients reach the server, if it is behind a proxy.
+	ExternalURL *url.URL
+	// HtpasswdFile turns on basic authentication. CertFile and KeyFile turn on TLS in Serve.
+	// All three are read again when they change.
+	HtpasswdFile      string
+	CertFile, KeyFile string
+	// Version is the version of the program, which the status and the metrics show.
+	Version string
+	// Logger receives the server's log. If it is nil, nothing is logged.
+	Logger *slog.Logger
+}

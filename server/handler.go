@@ -1,0 +1,73 @@
+package server
+
+import (
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/gorilla/mux"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/auth"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/telemetry"
+)
+
+// newHandler builds what a request passes through: telemetry, path cleaning, the password check
+// and then the router.
+func (s *Server) newHandler() (http.Handler, error) {
+	router := s.newRouter()
+	handler := http.Handler(router)
+	if s.config.HtpasswdFile != "" {
+		passwords, err := auth.LoadPasswords(s.config.HtpasswdFile, s.log)
+		if err != nil {
+			return nil, err
+		}
+		isProbe := func(r *http.Request) bool {
+			var match mux.RouteMatch
+			return router.Match(r, &match) && match.Route != nil && match.Route.GetName() == telemetry.RouteHealth
+		}
+		handler = passwords.Require(handler, isProbe)
+	}
+	return s.observer.Observe(cleanPaths(handler)), nil
+}
+
+func (s *Server) newRouter() *mux.Router {
+	// mux would redirect a path that is not clean. nginx answers it, so cleanPaths is used instead.
+	router := mux.NewRouter().SkipClean(true)
+	router.Use(telemetry.LabelRoute)
+	s.addRoutes(router, s.endpoints.Root)
+	for _, e := range s.endpoints.Prefixed {
+		s.addRoutes(router, e)
+	}
+	router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		respond.Error(w, r, http.StatusNotFound, "there is nothing at this path")
+	})
+	router.MethodNotAllowedHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Each route takes either GET and HEAD, or POST.
+		allowed := "GET, HEAD"
+		if r.Method == http.MethodGet || r.Method == http.MethodHead {
+			allowed = http.MethodPost
+		}
+		w.Header().Set("Allow", allowed)
+		respond.Error(w, r, http.StatusMethodNotAllowed, "this path does not take that method")
+	})
+	return router
+}
+
+// cleanPaths merges slashes and resolves dots without a redirect, as nginx does, because
+// Harvester's scripts ask for paths such as bundle//harvester. It also turns off the browser's
+// guessing of content types for every answer.
+func cleanPaths(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		clean := path.Clean("/" + r.URL.Path)
+		if strings.HasSuffix(r.URL.Path, "/") && clean != "/" {
+			clean += "/"
+		}
+		if clean != r.URL.Path {
+			r = r.Clone(r.Context())
+			r.URL.Path, r.URL.RawPath = clean, ""
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,85 @@
+// Package api answers the JSON API under /api/v1. The documents are the types of repo/api, and
+// server/openapi.yaml describes the routes.
+package api
+
+import (
+	"log/slog"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	repoapi "github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/registry"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
+)
+
+// Handler answers the API of one endpoint.
+type Handler struct {
+	Endpoint *endpoint.Endpoint
+	// AllEndpoints lets the status list the other releases, and a diff use one of them.
+	AllEndpoints endpoint.Set
+	Settings     Settings
+	// IndexWait is how long a preload plan may wait for the archives to be indexed.
+	IndexWait      time.Duration
+	MissRecord     *registry.Misses
+	ActivityRecord *activity.Record
+	Log            *slog.Logger
+}
+
+// Settings are the parts of the server's configuration that the status shows.
+type Settings struct {
+	ServerVersion string
+	CacheDir      string
+	ExternalURL   *url.URL
+	NeedsPassword bool
+}
+
+// Release describes the release from its metadata alone.
+func (h *Handler) Release(w http.ResponseWriter, _ *http.Request) {
+	respond.JSON(w, http.StatusOK, h.Endpoint.Release.Info())
+}
+
+// Images lists the images that have been indexed so far, and starts a lazy index.
+func (h *Handler) Images(w http.ResponseWriter, _ *http.Request) {
+	h.Endpoint.Catalog.Start()
+	respond.JSON(w, http.StatusOK, h.Endpoint.Catalog.Images())
+}
+
+// Misses lists the images that were asked for and not found.
+func (h *Handler) Misses(w http.ResponseWriter, _ *http.Request) {
+	respond.JSON(w, http.StatusOK, h.MissRecord.List())
+}
+
+// Activity lists the clients and their transfers.
+func (h *Handler) Activity(w http.ResponseWriter, _ *http.Request) {
+	respond.JSON(w, http.StatusOK, h.ActivityRecord.Snapshot())
+}
+
+// Status reports the state of the source, the checksum and the indexes.
+func (h *Handler) Status(w http.ResponseWriter, r *http.Request) {
+	e := h.Endpoint
+	status := repoapi.Status{
+		ServerVersion: h.Settings.ServerVersion,
+		Source:        repoapi.SourceStatus{Name: e.Release.Source().Name()},
+		Checksum:      e.Checksum.Status(),
+		Cache:         repoapi.CacheStatus{Dir: h.Settings.CacheDir},
+		Archives:      e.Catalog.Status(),
+		Releases:      h.AllEndpoints.Describe(),
+		NeedsPassword: h.Settings.NeedsPassword,
+	}
+	if h.Settings.ExternalURL != nil {
+		status.ExternalURL = isotool.RedactURL(h.Settings.ExternalURL.String())
+	}
+	if err := e.Release.Source().Check(r.Context()); err != nil {
+		status.Source.Error = err.Error()
+	}
+	for _, archive := range status.Archives {
+		status.Cache.Bytes += archive.CacheBytes
+	}
+	status.FilesReady = status.Source.Error == "" && e.Checksum.Err() == nil
+	status.RegistryReady = status.FilesReady && e.MembersVerified() == nil && e.RegistryIndexed() == nil
+	respond.JSON(w, http.StatusOK, status)
+}

@@ -1,0 +1,68 @@
+// Package endpoint decides which release is served under which URL prefix, and whether it is
+// ready to be served. Each release has an endpoint under /releases/, and the newest one also has
+// the endpoint at the root.
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
+)
+
+// Endpoint is one release as it is served under one URL prefix.
+type Endpoint struct {
+	// Name tells the release apart from the others. It is usually the version.
+	Name string
+	// Prefix is "/releases/" followed by Name, or empty for the root.
+	Prefix string
+	// ISOName is the file name under /iso/, or empty if the release is served from a directory.
+	ISOName string
+
+	Release  *repo.Release
+	Checksum *checksum.Hasher
+
+	// Catalog holds the images of this release and of the extras.
+	Catalog *repo.Catalog
+	// RegistryCatalog holds the images that the registry serves: those of Members and of the extras.
+	RegistryCatalog *repo.Catalog
+	// Members are the endpoints whose images and ISOs this one offers. The root offers those of
+	// all releases, and any other endpoint only its own.
+	Members []*Endpoint
+}
+
+// FilesReady returns nil if the release has passed its checksum and its source can be read.
+func (e *Endpoint) FilesReady(ctx context.Context) error {
+	if err := e.Checksum.Err(); err != nil {
+		return err
+	}
+	return e.Release.Source().Check(ctx)
+}
+
+// MembersVerified returns nil once every member has passed its checksum.
+func (e *Endpoint) MembersVerified() error {
+	for _, member := range e.Members {
+		if err := member.Checksum.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RegistryIndexed returns nil once every archive of the registry has been indexed. It does not start indexing.
+func (e *Endpoint) RegistryIndexed() error {
+	var errs []error
+	for _, archive := range e.RegistryCatalog.Status() {
+		switch archive.State {
+		case api.IndexReady:
+		case api.IndexFailed:
+			errs = append(errs, errors.New(archive.Error))
+		default:
+			errs = append(errs, fmt.Errorf("%s is not indexed yet", archive.Path))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,47 @@
+// Package health answers the liveness and readiness probes.
+package health
+
+import (
+	"errors"
+	"io"
+	"net/http"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
+)
+
+// Handler answers the probes of one endpoint.
+type Handler struct {
+	Endpoint *endpoint.Endpoint
+}
+
+// Alive always succeeds. An unreadable source is reopened without a restart, and a restart would
+// cut the transfers that still work.
+func (Handler) Alive(w http.ResponseWriter, r *http.Request) { answer(w, r, nil) }
+
+// FilesReady succeeds when a request for a file would.
+func (h Handler) FilesReady(w http.ResponseWriter, r *http.Request) {
+	answer(w, r, h.Endpoint.FilesReady(r.Context()))
+}
+
+// RegistryReady succeeds when a pull of any image would.
+func (h Handler) RegistryReady(w http.ResponseWriter, r *http.Request) {
+	// The sources are checked in parallel: each check can take half a second, and a Kubernetes
+	// probe times out after one.
+	var checks errgroup.Group
+	for _, member := range h.Endpoint.Members {
+		checks.Go(func() error { return member.FilesReady(r.Context()) })
+	}
+	answer(w, r, errors.Join(checks.Wait(), h.Endpoint.RegistryIndexed()))
+}
+
+func answer(w http.ResponseWriter, r *http.Request, err error) {
+	w.Header().Set("Cache-Control", "no-store")
+	if err != nil {
+		respond.Error(w, r, http.StatusServiceUnavailable, err.Error())
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n") // This fails only if the client has disconnected.
+}
