@@ -66,6 +66,7 @@ func TestServeRefusesBadInputInOneLine(t *testing.T) {
 	require.NoError(t, err)
 	defer taken.Close()
 	wrongSum := strings.Repeat("0", 128)
+	_, unpacked := repotest.Sample()
 
 	for _, c := range []struct {
 		args    []string
@@ -78,7 +79,9 @@ func TestServeRefusesBadInputInOneLine(t *testing.T) {
 		{[]string{sample, "--listen", taken.Addr().String()}, 1, `already in use.*--listen`},
 		{[]string{sample, "--extra", filepath.Join(dir, "absent.tar")}, 1, `absent.tar`},
 		{[]string{sample, "--sha512", wrongSum, "--index", "lazy"}, 3, wrongSum},
-		{[]string{sample, sample, "--sha512", wrongSum}, 2, `one sum for several`},
+		{[]string{sample, sample, "--sha512", wrongSum}, 2, `one sum for several.*--sha512`},
+		{[]string{unpacked.Dir(t), "--sha512", wrongSum}, 2, `has no checksum.*drop --sha512`},
+		{[]string{sample, "--if-match", "x"}, 2, `must be a URL.*--if-match`},
 		{[]string{sample, "--layers", "gzip"}, 2, `zstd or original`},
 		{[]string{sample, "--tls-cert", "x"}, 2, `tls-key`},
 	} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"sync"
 	"syscall"
@@ -23,6 +24,7 @@ type serveFlags struct {
 	sum, cacheDir *string
 	layers, index *string
 	externalURL   string
+	ifMatch       string
 	config        server.Config
 }
 
@@ -31,8 +33,9 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve SOURCE...",
 		Short: "Serve releases as an upgrade repo and an OCI registry",
 		Long: "Serve releases as an upgrade repo and a read-only OCI registry, with no mount and no import.\n" +
-			"A SOURCE may also be a folder of ISOs. With several releases the registry is their union,\n" +
-			"the other routes are the newest's, and each has all routes under /releases/VERSION.",
+			"A SOURCE may also be a folder of ISOs. With several releases, the registry holds the images\n" +
+			"of all of them and the other routes serve the newest. Each release also has all routes\n" +
+			"under /releases/VERSION.",
 		Example: "  isotool serve harvester-v1.8.0-amd64.iso\n" +
 			"  isotool serve /srv/isos --extra upgrade-repo.tar --tls-cert tls.crt --tls-key tls.key",
 		Args: cli.NeedArgs(-1, "SOURCE"),
@@ -43,11 +46,11 @@ func newServeCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", ":8080", "listen on this `ADDRESS`")
 	flags.StringVar(&f.externalURL, "external-url", "", "the `URL` by which clients reach the server through a proxy")
-	flags.StringVar(&f.client.ifMatch, "if-match", "", "serve a URL only while it has this ETag or Last-Modified `VALIDATOR`")
+	flags.StringVar(&f.ifMatch, "if-match", "", "serve a URL only while it has this ETag or Last-Modified `VALIDATOR`")
 	flags.StringArrayVar(&f.config.Extras, "extra", nil, "also serve the image archive, OCI layout, Helm chart or folder of those at `PATH`")
 	flags.StringVar(&f.config.CertFile, "tls-cert", "", "serve TLS with the PEM certificate in `FILE`")
 	flags.StringVar(&f.config.KeyFile, "tls-key", "", "the certificate's key `FILE`")
-	flags.StringVar(&f.config.HtpasswdFile, "htpasswd", "", "ask for the users in `FILE` on all but the health routes")
+	flags.StringVar(&f.config.HtpasswdFile, "htpasswd", "", "require a user and password from this htpasswd `FILE`, except on the health routes")
 	flags.DurationVar(&f.config.StallAfter, "stall-after", server.DefaultStallAfter, "show a transfer as stalled once it has not moved for this `DURATION`")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.RunE = f.serve
@@ -59,12 +62,12 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	config.Releases, err = f.openReleases(cmd, args)
+	config.Releases, err = server.OpenReleases(cmd.Context(), args, f.openOptions(cmd))
+	if err != nil {
+		return withServeExitCode(err)
+	}
 	for _, release := range config.Releases {
 		defer release.Source().Close()
-	}
-	if err != nil {
-		return err
 	}
 	listener, err := listen(f.listen)
 	if err != nil {
@@ -85,12 +88,26 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	reporting.Go(func() { reportStartup(ctx, cmd, repoServer, config) })
+	return withServeExitCode(repoServer.Serve(ctx, listener))
+}
 
-	err = repoServer.Serve(ctx, listener)
+// withServeExitCode marks the server's errors that have an exit code other than 1.
+func withServeExitCode(err error) error {
 	if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
 		return cli.AnswerNo(err)
 	}
+	if errors.Is(err, server.ErrIfMatchNeedsOneURL) || errors.Is(err, server.ErrSharedChecksum) || errors.Is(err, server.ErrChecksumOfDirectory) {
+		return cli.WrongUsage(err)
+	}
 	return err
+}
+
+func (f *serveFlags) openOptions(cmd *cobra.Command) server.OpenOptions {
+	return server.OpenOptions{
+		SHA512:     func(location string) (string, error) { return f.client.expectedSum(cmd, *f.sum, location) },
+		HTTPClient: func(location string) (*http.Client, error) { return f.client.httpClient(cmd, location) },
+		IfMatch:    f.ifMatch,
+	}
 }
 
 func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
@@ -121,7 +138,7 @@ func listen(address string) (net.Listener, error) {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("%s is already in use; stop what listens there or choose another port with --listen", address)
 	case errors.Is(err, syscall.EACCES):
-		return nil, fmt.Errorf("this user may not listen on %s; choose a port above 1023 with --listen", address)
+		return nil, fmt.Errorf("this user has no permission to listen on %s; choose a port above 1023 with --listen", address)
 	default:
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}

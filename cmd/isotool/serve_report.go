@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"net"
 	"net/url"
@@ -14,17 +13,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
 
-// printBanner tells the operator where everything is, and gives a pull to try.
+// printBanner prints the server's URLs and an example of a pull.
 func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Config, address net.Addr) error {
 	base := serverURL(config, address)
-	root, releases := strings.TrimSuffix(isotool.RedactURL(base.String()), "/"), repoServer.Releases()
-	// One write, so that no log line lands in the middle of it.
+	root, releases := strings.TrimSuffix(httpio.RedactURL(base.String()), "/"), repoServer.Releases()
+	// The banner is buffered and written at once, so that no log line appears in the middle of it.
 	whole := bufio.NewWriter(cmd.OutOrStdout())
 	out := cli.NewTable(whole)
 	out.Linef("Serving Harvester %s at %s", releases[0].Version, root)
@@ -49,7 +48,10 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 		}
 		out.Linef("Try: crane pull%s %s/%s image.tar", plainHTTP, base.Host, image)
 	}
-	return cmp.Or(out.Flush(), whole.Flush())
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return whole.Flush()
 }
 
 func serverURL(config server.Config, address net.Addr) *url.URL {
@@ -86,7 +88,7 @@ func reportStartup(ctx context.Context, cmd *cobra.Command, repoServer *server.S
 	}
 	catalog := repoServer.Catalog()
 	stop = cli.ShowProgress(cmd, "indexing", catalog.Progress)
-	_ = catalog.Wait(ctx) // each failed archive has been logged
+	_ = catalog.Wait(ctx) // The indexer has already logged each archive that failed.
 	stop()
 	if images := catalog.Images(); ctx.Err() == nil {
 		config.Logger.Info("indexed", "images", len(images.Images), "unavailable", len(images.Unavailable),

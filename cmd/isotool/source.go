@@ -27,8 +27,6 @@ type clientFlags struct {
 	caFile       string
 	username     string
 	passwordFile string
-	// ifMatch is set by the verbs that offer --if-match.
-	ifMatch string
 	// anonymous keeps the environment's credentials from a server that they are not meant for.
 	anonymous bool
 	// password caches passwordFile, which may be stdin.
@@ -82,7 +80,7 @@ func (f *clientFlags) sourceOptions(cmd *cobra.Command, location string) (isotoo
 		return isotool.Options{}, nil
 	}
 	client, err := f.httpClient(cmd, location)
-	return isotool.Options{HTTPClient: client, IfMatch: f.ifMatch}, err
+	return isotool.Options{HTTPClient: client}, err
 }
 
 // openSource opens a SOURCE argument.

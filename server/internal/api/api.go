@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	repoapi "github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
@@ -71,7 +71,7 @@ func (h *Handler) Status(w http.ResponseWriter, r *http.Request) {
 		NeedsPassword: h.Settings.NeedsPassword,
 	}
 	if h.Settings.ExternalURL != nil {
-		status.ExternalURL = isotool.RedactURL(h.Settings.ExternalURL.String())
+		status.ExternalURL = httpio.RedactURL(h.Settings.ExternalURL.String())
 	}
 	if err := e.Release.Source().Check(r.Context()); err != nil {
 		status.Source.Error = err.Error()

@@ -38,7 +38,7 @@ func uniqueName(release *repo.Release, earlier []*Endpoint) (string, error) {
 // of Harvester's downloads, and a directory gets none.
 func isoName(release *repo.Release) string {
 	source, info := release.Source(), release.Info()
-	if source.VolumeSize() == 0 {
+	if source.IsDir() {
 		return ""
 	}
 	if own := path.Base(filepath.ToSlash(source.Name())); strings.HasSuffix(own, ".iso") {
