@@ -2,20 +2,15 @@ package isotool
 
 import (
 	"context"
-	"crypto/sha512"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/checksum"
 )
 
-const (
-	// fileRounding is the multiple to which xorriso rounds an image file's length.
-	fileRounding = 64 << 10
-	hashBuffer   = 1 << 20
-)
+// fileRounding is the multiple to which xorriso rounds an image file's length.
+const fileRounding = 64 << 10
 
 // Sum is the SHA-512 of the first Length bytes of an image.
 type Sum struct {
@@ -44,69 +39,39 @@ func (e *MismatchError) Error() string {
 // or at the end of the file; otherwise the error is a *MismatchError. With an empty want, the
 // sum covers the whole file. progress, if not nil, is told the number of bytes just hashed.
 func (s *Source) SHA512(ctx context.Context, want string, progress func(n int64)) (Sum, error) {
-	var observe func([]byte, int64) error
+	var observe checksum.Observer
 	if progress != nil {
-		observe = func(p []byte, _ int64) error { progress(int64(len(p))); return nil }
+		observe = func(block []byte, _ int64) { progress(int64(len(block))) }
 	}
 	return s.hash(ctx, want, observe)
 }
 
-// hash is SHA512 with an observer of each block, which must not keep it.
-func (s *Source) hash(ctx context.Context, want string, observe func(p []byte, off int64) error) (Sum, error) {
+// hash is SHA512 with an observer of each block.
+func (s *Source) hash(ctx context.Context, want string, observe checksum.Observer) (Sum, error) {
 	f, err := s.OpenImage(ctx)
 	if err != nil {
 		return Sum{}, err
 	}
 	defer f.Close()
-	sum, err := hashPrefixes(ctx, f, plausibleLengths(s.VolumeSize(), s.image.size), want, observe)
-	if mismatch, ok := errors.AsType[*MismatchError](err); ok {
-		mismatch.Source = s.name
+	want = strings.ToLower(want)
+	sums, err := checksum.Prefixes(ctx, f, plausibleLengths(s.VolumeSize(), s.image.Size), want, observe)
+	if err != nil {
+		return Sum{}, err
 	}
-	if err == nil {
-		s.image.sum.Store(&sum)
+	last := sums[len(sums)-1]
+	if want == "" || last.Hex == want {
+		s.image.Sum.Store(&last)
+		return Sum(last), nil
 	}
-	return sum, err
+	mismatch := &MismatchError{Source: s.name, Expected: want, Actual: last.Hex, Length: last.Length, Unpadded: map[int64]string{}}
+	for _, shorter := range sums[:len(sums)-1] {
+		mismatch.Unpadded[shorter.Length] = shorter.Hex
+	}
+	return Sum(last), mismatch
 }
 
 // plausibleLengths lists, in order, the lengths that the published file may have had.
 func plausibleLengths(volumeSize, size int64) []int64 {
 	rounded := (volumeSize + fileRounding - 1) / fileRounding * fileRounding
 	return slices.Compact([]int64{min(volumeSize, size), min(rounded, size), size})
-}
-
-// hashPrefixes reads r until the sum at one of the ascending lengths is want. If none is, it
-// returns the last sum, with a *MismatchError unless want is empty.
-func hashPrefixes(ctx context.Context, r io.Reader, lengths []int64, want string, observe func(p []byte, off int64) error) (Sum, error) {
-	want = strings.ToLower(want)
-	hash, buffer := sha512.New(), make([]byte, hashBuffer)
-	var sum Sum
-	unpadded := map[int64]string{}
-	for _, length := range lengths {
-		if sum.Hex != "" {
-			unpadded[sum.Length] = sum.Hex
-		}
-		for sum.Length < length {
-			if err := ctx.Err(); err != nil {
-				return Sum{}, err
-			}
-			p := buffer[:min(length-sum.Length, hashBuffer)]
-			if _, err := io.ReadFull(r, p); err != nil {
-				return Sum{}, err
-			}
-			hash.Write(p)
-			if observe != nil {
-				if err := observe(p, sum.Length); err != nil {
-					return Sum{}, err
-				}
-			}
-			sum.Length += int64(len(p))
-		}
-		if sum.Hex = hex.EncodeToString(hash.Sum(nil)); sum.Hex == want {
-			return sum, nil
-		}
-	}
-	if want == "" {
-		return sum, nil
-	}
-	return sum, &MismatchError{Expected: want, Actual: sum.Hex, Length: sum.Length, Unpadded: unpadded}
 }

@@ -9,13 +9,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/diskspace"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
 )
 
 const (
 	// extractStep is how much is copied between two reports of progress.
 	extractStep = 16 << 20
-	// partialName is what a file is called until it is whole. It is fixed, so a rerun clears
-	// what a killed run left, and short, so it fits where the longest name does.
+	// partialName is what a file is called until it is whole. The name is fixed so that a rerun
+	// removes what a killed run left. It does not extend the file's name, which may be at the limit.
 	partialName = ".isotool-partial"
 )
 
@@ -58,20 +61,20 @@ func (s *Source) Extract(ctx context.Context, dir string, opts ExtractOptions) (
 		return Extracted{}, err
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return Extracted{}, fmt.Errorf("%s: cannot create the directory: %w", dir, withoutPath(err))
+		return Extracted{}, fmt.Errorf("%s: cannot create the directory: %w", dir, readerr.WithoutPath(err))
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return Extracted{}, err
 	}
 	defer root.Close()
-	if err := RequireSpace(dir, spaceNeeded(root, entries)); err != nil {
+	if err := diskspace.Require(dir, spaceNeeded(root, entries)); err != nil {
 		return Extracted{}, err
 	}
 	x := &extraction{source: s, root: root, total: total, progress: opts.Progress, result: Extracted{Skipped: []string{}}}
 	for _, entry := range entries {
 		if err := x.place(ctx, entry); err != nil {
-			return x.result, fmt.Errorf("extracting %s into %s: %w", entry.name, dir, withoutPath(err))
+			return x.result, fmt.Errorf("extracting %s into %s: %w", entry.name, dir, readerr.WithoutPath(err))
 		}
 	}
 	return x.result, nil
@@ -115,7 +118,7 @@ func (s *Source) listForExtraction(paths []string) (entries []extractEntry, tota
 	return entries, total, nil
 }
 
-// spaceNeeded is the most that the disk holds beyond today's use, as files replace older ones.
+// spaceNeeded is the peak of additional disk use, given that each file frees the one it replaces.
 func spaceNeeded(root *os.Root, entries []extractEntry) (peak int64) {
 	var used int64
 	for _, entry := range entries {

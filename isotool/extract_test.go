@@ -2,7 +2,6 @@ package isotool
 
 import (
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -54,9 +53,4 @@ func TestExtractLeavesNoPartOfAFileThatFailed(t *testing.T) {
 	entries, err := os.ReadDir(filepath.Join(dir, "plain"))
 	require.NoError(t, err)
 	assert.Empty(t, entries)
-}
-
-func TestRequireSpace(t *testing.T) {
-	require.NoError(t, RequireSpace(t.TempDir(), 1))
-	assert.ErrorIs(t, RequireSpace(t.TempDir(), math.MaxInt64), ErrNoSpace)
 }

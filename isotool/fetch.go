@@ -4,22 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/download"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
-// maxRestarts bounds how often one Fetch starts over because the file changed or the server
-// cannot resume.
-const maxRestarts = 4
-
 // fetchRetries gives up after about half a minute of pauses with no new byte.
-var fetchRetries = retryPolicy{tries: 7, firstPause: 500 * time.Millisecond}
+var fetchRetries = httpio.Limits{Tries: 7, FirstPause: 500 * time.Millisecond, MaxPause: 16 * time.Second}
 
 // FetchOptions configures Fetch. The zero value works.
 type FetchOptions struct {
@@ -29,10 +24,10 @@ type FetchOptions struct {
 	SHA512 string
 	// Progress, if not nil, is told the bytes on disk and in all; the total is 0 while unknown.
 	Progress func(done, total int64)
-	// Logger, if not nil, hears of retries and restarts.
+	// Logger, if not nil, is told of retries and restarts.
 	Logger *slog.Logger
 
-	retry retryPolicy
+	retry httpio.Limits
 }
 
 // Fetched describes a finished download.
@@ -40,7 +35,7 @@ type Fetched struct {
 	Path   string `json:"path"`
 	Size   int64  `json:"size"`
 	SHA512 string `json:"sha512"`
-	// Verified is true when a sum was given, which the file then has.
+	// Verified is true when a sum was given and the file matches it.
 	Verified bool `json:"verified"`
 	// Transferred counts the bytes that this call received.
 	Transferred int64 `json:"transferred"`
@@ -51,38 +46,28 @@ type Fetched struct {
 // and has the expected sum; if it has that already, nothing is requested. A wrong sum is a
 // *MismatchError, and the download is deleted.
 func Fetch(ctx context.Context, location, path string, opts FetchOptions) (Fetched, error) {
-	d := &download{FetchOptions: opts, url: location, name: RedactURL(location)}
-	d.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	if opts.Progress == nil {
-		d.Progress = func(_, _ int64) {}
+	settings := download.Options{
+		Client:   opts.HTTPClient,
+		Progress: opts.Progress,
+		Logger:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		Limits:   cmp.Or(opts.retry, fetchRetries),
 	}
-	var err error
+	if settings.Progress == nil {
+		settings.Progress = func(_, _ int64) {}
+	}
 	if opts.SHA512 != "" {
-		if d.SHA512, err = metadata.ParseSHA512(opts.SHA512); err != nil {
+		var err error
+		if settings.SHA512, err = metadata.ParseSHA512(opts.SHA512); err != nil {
 			return Fetched{}, err
 		}
 	}
-	if info, err := os.Stat(path); err == nil {
-		if !info.Mode().IsRegular() {
-			return Fetched{}, fmt.Errorf("%s: %w; give the name of a file", path, errNotRegular)
-		}
-		if d.alreadyThere(ctx, path, info.Size()) {
-			return Fetched{Path: path, Size: info.Size(), SHA512: d.SHA512, Verified: true}, nil
-		}
-	}
-	if d.partial, err = openPartial(ctx, path, d.name, d.Progress); err != nil {
+	result, err := download.ISO(ctx, location, path, settings)
+	if errors.Is(err, download.ErrMismatch) {
+		return Fetched{}, &MismatchError{Source: httpio.RedactURL(location), Expected: settings.SHA512, Actual: result.SHA512, Length: result.Size}
+	} else if err != nil {
 		return Fetched{}, err
 	}
-	defer d.partial.close()
-	if err := d.run(ctx); err != nil {
-		return Fetched{}, err
-	}
-	result := Fetched{Path: path, Size: d.partial.length, SHA512: d.partial.sum(), Verified: d.SHA512 != "", Transferred: d.transferred}
-	if result.Verified && result.SHA512 != d.SHA512 {
-		mismatch := &MismatchError{Source: d.name, Expected: d.SHA512, Actual: result.SHA512, Length: result.Size}
-		return Fetched{}, errors.Join(mismatch, d.partial.restart(remoteFile{}))
-	}
-	return result, d.partial.publish()
+	return Fetched{Path: path, Size: result.Size, SHA512: result.SHA512, Verified: opts.SHA512 != "", Transferred: result.Transferred}, nil
 }
 
 // FetchDocument downloads a small file, such as a version.yaml, of at most limit bytes. A nil

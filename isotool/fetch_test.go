@@ -3,6 +3,7 @@ package isotool
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -11,8 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 )
 
 type fetchTest struct {
@@ -35,9 +39,9 @@ func (f *fetchTest) interrupt(n int) {
 	f.Helper()
 	f.behave(inTurn(cuttingAfter(n), answering(http.StatusBadGateway)))
 	_, err := f.fetch()
-	require.ErrorContains(f, err, "the same command resumes")
+	require.ErrorContains(f, err, "the next try resumes")
 	require.NoFileExists(f, f.path)
-	f.behave(politely)
+	f.behave(normally)
 }
 
 func (f *fetchTest) requireSuccess() Fetched {
@@ -75,7 +79,7 @@ func TestFetchCutAt40And80PercentMovesEachByteOnce(t *testing.T) {
 }
 
 // withoutLength ends the body by closing the connection, after at most n bytes.
-func withoutLength(image []byte, n int) manners {
+func withoutLength(image []byte, n int) behaviour {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
 		w.Header().Set("Transfer-Encoding", "identity")
 		_, _ = w.Write(image[:n])
@@ -84,12 +88,12 @@ func withoutLength(image []byte, n int) manners {
 
 func TestFetchCopesWithAwkwardServers(t *testing.T) {
 	image := gunzip(t, "harvester.iso")
-	for name, m := range map[string]manners{
+	for name, m := range map[string]behaviour{
 		"ignores Range":     inTurn(cuttingAfter(1<<20), ignoringRange),
 		"no length":         withoutLength(image, len(image)),
 		"no length and cut": inTurn(withoutLength(image, 1<<20), withoutLength(image, len(image))),
-		"stalls":            inTurn(stallingAfter(1<<20), politely),
-		"busy":              inTurn(answering(http.StatusTooManyRequests), politely),
+		"stalls":            inTurn(stallingAfter(1<<20), normally),
+		"busy":              inTurn(answering(http.StatusTooManyRequests), normally),
 		"resumes too early": inTurn(cuttingAfter(1<<20), func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 			r.Header.Set("Range", "bytes=4096-")
 			serve(w, r)
@@ -97,7 +101,7 @@ func TestFetchCopesWithAwkwardServers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFetchTest(t)
-			f.opts.HTTPClient, f.opts.retry = impatientClient(t), retryPolicy{10, time.Millisecond}
+			f.opts.HTTPClient, f.opts.retry = impatientClient(t), httpio.Limits{Tries: 10, FirstPause: time.Millisecond}
 			f.behave(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 				assert.Equal(t, http.MethodGet, r.Method)
 				m(w, r, serve)
@@ -114,12 +118,12 @@ func TestFetchStartsOverWhenTheFileHasChanged(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		before, after string
-		manners       manners
+		behaviour     behaviour
 	}{
-		"new ETag":         {`"one"`, `"two"`, politely},
-		"new date":         {someDate, strings.Replace(someDate, "2026", "2027", 1), politely},
+		"new ETag":         {`"one"`, `"two"`, normally},
+		"new date":         {someDate, strings.Replace(someDate, "2026", "2027", 1), normally},
 		"ignores If-Range": {`"one"`, `"two"`, ignoringIfRange},
-		"no validator":     {"", "", politely},
+		"no validator":     {"", "", normally},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFetchTest(t)
@@ -129,7 +133,7 @@ func TestFetchStartsOverWhenTheFileHasChanged(t *testing.T) {
 			f.image = bytes.Clone(f.image)
 			f.image[100] ^= 1
 			f.publish(f.image, test.after)
-			f.behave(test.manners)
+			f.behave(test.behaviour)
 			f.requireSuccess()
 		})
 	}
@@ -169,20 +173,20 @@ func TestFetchKeepsItsProgressWhenALoginPageGetsInTheWay(t *testing.T) {
 	f.behave(loginPage)
 	_, err := f.fetch()
 	require.ErrorIs(t, err, ErrNotISO)
-	f.behave(politely)
+	f.behave(normally)
 	assert.EqualValues(t, len(f.image)-1<<20, f.requireSuccess().Transferred)
 }
 
 func TestFetchGivesUp(t *testing.T) {
 	image := gunzip(t, "harvester.iso")
 	for says, test := range map[string]struct {
-		manners  manners
-		requests int64
+		behaviour behaviour
+		requests  int64
 	}{
 		"not an ISO image: it is a web page": {loginPage, 1},
 		"404 Not Found":                      {answering(http.StatusNotFound), 1},
 		"503 Service Unavailable":            {answering(http.StatusServiceUnavailable), 3},
-		"started over 4 times":               {withoutLength(image, 1<<20), maxRestarts + 2},
+		"started over 4 times":               {withoutLength(image, 1<<20), 10},
 		"truncated on the server": {func(w http.ResponseWriter, r *http.Request, _ http.HandlerFunc) {
 			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(image[:1<<20]))
 		}, 1},
@@ -192,7 +196,7 @@ func TestFetchGivesUp(t *testing.T) {
 		}, 1},
 	} {
 		f := newFetchTest(t)
-		f.behave(test.manners)
+		f.behave(test.behaviour)
 		_, err := f.fetch()
 		assert.ErrorContains(t, err, says)
 		assert.Equal(t, test.requests, f.requests.Load(), says)
@@ -202,15 +206,30 @@ func TestFetchGivesUp(t *testing.T) {
 
 func TestFetchRefusesBeforeTheFirstRequest(t *testing.T) {
 	f := newFetchTest(t)
-	other, err := openPartial(t.Context(), f.path, f.url, nil)
-	require.NoError(t, err)
-	_, err = f.fetch()
+	other := flock.New(f.path + ".partial.lock")
+	require.NoError(t, other.Lock())
+	_, err := f.fetch()
 	assert.ErrorContains(t, err, "another download is writing it")
-	other.close()
+	require.NoError(t, errors.Join(other.Unlock(), os.Remove(other.Path())))
 
 	f.opts.SHA512 = "abc"
 	_, err = f.fetch()
 	assert.ErrorContains(t, err, "128")
 	assert.Zero(t, f.requests.Load())
 	assert.Empty(t, f.files())
+}
+
+// The files are spelled out, since a download that an older program left must still resume.
+func TestFetchResumesFromTheReleasedPartialFormat(t *testing.T) {
+	for _, sizeKnown := range []bool{true, false} {
+		f, size := newFetchTest(t), -1
+		if sizeKnown {
+			size = len(f.image)
+		}
+		state := fmt.Sprintf(`{"url":%q,"validator":"\"one\"","size":%d,"volumeSize":%d}`, f.url, size, open(t, f.url).VolumeSize())
+		for suffix, content := range map[string][]byte{".partial": f.image[:1<<20], ".partial.json": []byte(state), ".partial.lock": nil} {
+			require.NoError(t, os.WriteFile(f.path+suffix, content, 0o644))
+		}
+		assert.EqualValues(t, len(f.image)-1<<20, f.requireSuccess().Transferred)
+	}
 }

@@ -22,6 +22,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 )
 
 const (
@@ -30,7 +32,7 @@ const (
 	patience  = 30 * time.Second
 )
 
-var quickRetries = retryPolicy{tries: 3, firstPause: time.Millisecond}
+var quickRetries = httpio.Limits{Tries: 3, FirstPause: time.Millisecond}
 
 func gunzip(t testing.TB, name string) []byte {
 	t.Helper()
@@ -101,7 +103,7 @@ func requireContent(t testing.TB, want []byte, fsys fs.FS, name string) {
 	require.True(t, bytes.Equal(want, got), "%s has the wrong content", name)
 }
 
-// requireFault checks that err could pass for neither a missing file nor the end of one.
+// requireFault checks that err can be mistaken for neither a missing file nor the end of one.
 func requireFault(t testing.TB, err error) {
 	t.Helper()
 	require.ErrorIs(t, err, ErrRead)
@@ -116,11 +118,11 @@ func requireHealth(t *testing.T, source *Source, want error) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.ErrorIs(c, source.Check(t.Context()), want) }, patience, time.Millisecond)
 }
 
-// origin is a web server for one file, whose content and manners a test can change.
+// origin is a web server for one file, whose content and behaviour a test can change.
 type origin struct {
 	url            string
 	file           atomic.Pointer[originFile]
-	manners        atomic.Pointer[manners]
+	behaviour      atomic.Pointer[behaviour]
 	requests, sent atomic.Int64
 }
 
@@ -129,17 +131,17 @@ type originFile struct {
 	etag string
 }
 
-// manners wraps the well-behaved handler.
-type manners func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)
+// behaviour wraps the well-behaved handler.
+type behaviour func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)
 
 func newOrigin(t testing.TB, data []byte) *origin {
 	t.Helper()
 	o := &origin{}
 	o.publish(data, `"one"`)
-	o.behave(politely)
+	o.behave(normally)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		o.requests.Add(1)
-		(*o.manners.Load())(writerHook{w, func(p []byte) []byte { o.sent.Add(int64(len(p))); return p }, nil}, r, o.serve)
+		(*o.behaviour.Load())(writerHook{w, func(p []byte) []byte { o.sent.Add(int64(len(p))); return p }, nil}, r, o.serve)
 	}))
 	t.Cleanup(server.Close)
 	o.url = server.URL + "/harvester.iso"
@@ -147,7 +149,7 @@ func newOrigin(t testing.TB, data []byte) *origin {
 }
 
 func (o *origin) publish(data []byte, etag string) { o.file.Store(&originFile{data, etag}) }
-func (o *origin) behave(m manners)                 { o.manners.Store(&m) }
+func (o *origin) behave(m behaviour)               { o.behaviour.Store(&m) }
 
 func (o *origin) serve(w http.ResponseWriter, r *http.Request) {
 	file := o.file.Load()
@@ -158,9 +160,9 @@ func (o *origin) serve(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", modified, bytes.NewReader(file.data))
 }
 
-func politely(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) { serve(w, r) }
+func normally(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) { serve(w, r) }
 
-func answering(status int) manners {
+func answering(status int) behaviour {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) { w.WriteHeader(status) }
 }
 
@@ -170,16 +172,16 @@ func ignoringRange(w http.ResponseWriter, r *http.Request, serve http.HandlerFun
 }
 
 // cuttingAfter drops each connection after n bytes of body.
-func cuttingAfter(n int) manners {
+func cuttingAfter(n int) behaviour {
 	return stoppingAfter(n, func(*http.Request) {})
 }
 
 // stallingAfter goes silent after n bytes of body, until the client leaves.
-func stallingAfter(n int) manners {
+func stallingAfter(n int) behaviour {
 	return stoppingAfter(n, func(r *http.Request) { <-r.Context().Done() })
 }
 
-func stoppingAfter(n int, wait func(*http.Request)) manners {
+func stoppingAfter(n int, wait func(*http.Request)) behaviour {
 	return func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 		left := n
 		serve(writerHook{w, func(p []byte) []byte {
@@ -194,8 +196,8 @@ func stoppingAfter(n int, wait func(*http.Request)) manners {
 	}
 }
 
-// inTurn uses each of the manners for one request, and the last from then on.
-func inTurn(all ...manners) manners {
+// inTurn uses each behaviour for one request, and the last from then on.
+func inTurn(all ...behaviour) behaviour {
 	var turn atomic.Int64
 	return func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 		all[min(int(turn.Add(1)), len(all))-1](w, r, serve)

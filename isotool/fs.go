@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/tree"
 )
 
 // maxLinkHops is Linux's limit on the links followed in one lookup.
@@ -21,14 +24,14 @@ var _ interface {
 // Open implements fs.FS. A regular file comes back as a File.
 func (s *Source) Open(name string) (fs.File, error) {
 	return atPath(s, "open", name, true, func(resolved string) (fs.File, error) {
-		info, err := s.tree.lstat(resolved)
+		info, err := s.tree.Lstat(resolved)
 		if err != nil {
 			return nil, err
 		}
 		if !info.IsDir() {
 			return s.openRegular(s.lifetime, name, resolved)
 		}
-		entries, err := s.tree.readDir(resolved)
+		entries, err := s.tree.ReadDir(resolved)
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +41,7 @@ func (s *Source) Open(name string) (fs.File, error) {
 
 // Stat implements fs.StatFS.
 func (s *Source) Stat(name string) (fs.FileInfo, error) {
-	info, err := atPath(s, "stat", name, true, s.tree.lstat)
+	info, err := atPath(s, "stat", name, true, s.tree.Lstat)
 	if err != nil {
 		return nil, err
 	}
@@ -47,56 +50,56 @@ func (s *Source) Stat(name string) (fs.FileInfo, error) {
 
 // Lstat implements fs.ReadLinkFS.
 func (s *Source) Lstat(name string) (fs.FileInfo, error) {
-	return atPath(s, "lstat", name, false, s.tree.lstat)
+	return atPath(s, "lstat", name, false, s.tree.Lstat)
 }
 
 // ReadLink implements fs.ReadLinkFS.
 func (s *Source) ReadLink(name string) (string, error) {
 	return atPath(s, "readlink", name, false, func(resolved string) (string, error) {
-		info, err := s.tree.lstat(resolved)
+		info, err := s.tree.Lstat(resolved)
 		if err != nil {
 			return "", err
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
 			return "", fs.ErrInvalid
 		}
-		return s.tree.readLink(resolved)
+		return s.tree.ReadLink(resolved)
 	})
 }
 
 // ReadDir implements fs.ReadDirFS.
 func (s *Source) ReadDir(name string) ([]fs.DirEntry, error) {
 	return atPath(s, "readdir", name, true, func(resolved string) ([]fs.DirEntry, error) {
-		info, err := s.tree.lstat(resolved)
+		info, err := s.tree.Lstat(resolved)
 		if err != nil {
 			return nil, err
 		}
 		if !info.IsDir() {
 			return nil, errors.New("is not a directory")
 		}
-		return s.tree.readDir(resolved)
+		return s.tree.ReadDir(resolved)
 	})
 }
 
 func (s *Source) openRegular(ctx context.Context, name, resolved string) (File, error) {
-	info, err := s.tree.lstat(resolved)
+	info, err := s.tree.Lstat(resolved)
 	switch {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return nil, errIsDirectory
+		return nil, tree.ErrIsDirectory
 	case !info.Mode().IsRegular():
-		return nil, errNotRegular
+		return nil, readerr.ErrNotRegular
 	}
-	f, err := s.tree.open(ctx, resolved)
+	f, err := s.tree.Open(ctx, resolved)
 	if err != nil {
 		return nil, err
 	}
-	f.info = named(f.info, name)
+	f.Info = named(f.Info, name)
 	return f, nil
 }
 
-// atPath resolves name and calls do with the result, reporting failure as fs.FS asks.
+// atPath resolves name and calls do with the result, and returns a failure as an *fs.PathError.
 func atPath[T any](s *Source, op, name string, followLast bool, do func(resolved string) (T, error)) (result T, err error) {
 	resolved, err := s.resolve(name, followLast)
 	if err == nil {
@@ -109,7 +112,7 @@ func atPath[T any](s *Source, op, name string, followLast bool, do func(resolved
 }
 
 // resolve replaces the links in name by their targets. A link that loops or leaves the
-// source leads nowhere.
+// source counts as missing.
 func (s *Source) resolve(name string, followLast bool) (string, error) {
 	if !fs.ValidPath(name) {
 		return "", fs.ErrInvalid
@@ -121,7 +124,7 @@ func (s *Source) resolve(name string, followLast bool) (string, error) {
 		if next == ".." {
 			return "", fs.ErrNotExist
 		}
-		info, err := s.tree.lstat(next)
+		info, err := s.tree.Lstat(next)
 		if err != nil {
 			return "", err
 		}
@@ -133,7 +136,7 @@ func (s *Source) resolve(name string, followLast bool) (string, error) {
 			resolved = next
 			continue
 		}
-		target, err := s.tree.readLink(next)
+		target, err := s.tree.ReadLink(next)
 		if err != nil {
 			return "", err
 		}
@@ -170,7 +173,7 @@ func (l *listing) Stat() (fs.FileInfo, error) { return l.info, nil }
 func (l *listing) Close() error               { return nil }
 
 func (l *listing) Read([]byte) (int, error) {
-	return 0, &fs.PathError{Op: "read", Path: l.info.Name(), Err: errIsDirectory}
+	return 0, &fs.PathError{Op: "read", Path: l.info.Name(), Err: tree.ErrIsDirectory}
 }
 
 func (l *listing) ReadDir(n int) ([]fs.DirEntry, error) {

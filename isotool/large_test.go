@@ -41,7 +41,7 @@ func TestFileOver4GiBAndDirectoryPast4GiB(t *testing.T) {
 	command(t, "xorriso", "-dev", name, "-padding", "0", "-map", writeTemp(t, []byte("late")), "/later/file")
 
 	source := open(t, name)
-	root := source.image.volume.Primary[156:]
+	root := source.image.Volume.Primary[156:]
 	require.Greater(t, int64(root[4])<<16*2048, int64(4<<30-1), "the root directory is not past 4 GiB")
 	requireContent(t, []byte("late"), source, "later/file")
 	extents, err := source.Extents("huge")

@@ -2,14 +2,10 @@ package isotool
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -151,48 +147,6 @@ func TestHashedISOComesBackOnlyWithTheSameSum(t *testing.T) {
 
 	require.NoError(t, os.Rename(writeTemp(t, image), name))
 	requireHealth(t, source, nil)
-}
-
-func TestISOIsReopenedAfterAnIOError(t *testing.T) {
-	name := writeTemp(t, gunzip(t, "harvester.iso"))
-	source := open(t, name)
-	// A descriptor that cannot be read stands in for a stale NFS handle.
-	unreadable, err := os.OpenFile(name, os.O_WRONLY, 0)
-	require.NoError(t, err)
-	current := source.image.medium.(*localMedium).current
-	require.NoError(t, current.fd.Close())
-	current.fd = unreadable
-
-	_, err = fs.ReadFile(source, smallFile)
-	requireFault(t, err)
-	assert.EqualValues(t, 1, source.ReadErrors())
-	requireHealth(t, source, nil)
-	requireContent(t, masteredTree(t)[smallFile].Data, source, smallFile)
-	_, err = unreadable.Stat()
-	assert.ErrorIs(t, err, fs.ErrClosed)
-}
-
-func TestCheckAnswersWhileAReadHangs(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var h health
-		release := make(chan error)
-		h.watch(t.Context(), "nfs.iso", func(context.Context) error { return <-release })
-
-		start := time.Now()
-		require.NoError(t, h.check(t.Context()), "one slow read is no fault yet")
-		assert.Less(t, time.Since(start), 500*time.Millisecond)
-		time.Sleep(hungAfter)
-		assert.ErrorContains(t, h.check(t.Context()), "no answer for 6s")
-
-		failure := errors.New("failed meanwhile")
-		h.failed(failure)
-		release <- nil
-		synctest.Wait()
-		assert.ErrorIs(t, h.check(t.Context()), failure)
-		close(release)
-		synctest.Wait()
-		assert.NoError(t, h.check(t.Context()))
-	})
 }
 
 func TestUnmountedDirectoryIsAFaultAndNotAMissingFile(t *testing.T) {

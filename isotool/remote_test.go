@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 )
 
 const someDate = "Thu, 01 Jan 2026 00:00:00 GMT"
@@ -48,14 +50,14 @@ func TestURLNeedsFewRequests(t *testing.T) {
 
 func TestURLResumesAfterResetsStallsAndBusyAnswers(t *testing.T) {
 	want := masteredTree(t)[largeFile].Data
-	for name, m := range map[string]manners{
+	for name, m := range map[string]behaviour{
 		"resets": cuttingAfter(70_001),
-		"stall":  inTurn(stallingAfter(100_000), politely),
-		"busy":   inTurn(answering(http.StatusServiceUnavailable), cuttingAfter(0), politely),
+		"stall":  inTurn(stallingAfter(100_000), normally),
+		"busy":   inTurn(answering(http.StatusServiceUnavailable), cuttingAfter(0), normally),
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOrigin(t, gunzip(t, "harvester.iso"))
-			source := openWith(t, o.url, Options{HTTPClient: impatientClient(t), retry: retryPolicy{10, time.Millisecond}})
+			source := openWith(t, o.url, Options{HTTPClient: impatientClient(t), retry: httpio.Limits{Tries: 10, FirstPause: time.Millisecond}})
 			o.behave(m)
 			var got bytes.Buffer
 			_, err := io.Copy(&got, openFile(t, source, largeFile))
@@ -67,7 +69,7 @@ func TestURLResumesAfterResetsStallsAndBusyAnswers(t *testing.T) {
 }
 
 func TestURLThatStaysBrokenIsAFaultUntilItIsBack(t *testing.T) {
-	for name, m := range map[string]manners{
+	for name, m := range map[string]behaviour{
 		"gone": answering(http.StatusNotFound), "failing": answering(http.StatusBadGateway),
 		"resetting": cuttingAfter(0), "silent": stallingAfter(0), "without ranges": ignoringRange,
 	} {
@@ -79,7 +81,7 @@ func TestURLThatStaysBrokenIsAFaultUntilItIsBack(t *testing.T) {
 			_, err := fs.ReadFile(source, largeFile)
 			requireFault(t, err)
 			requireHealth(t, source, ErrRead)
-			o.behave(politely)
+			o.behave(normally)
 			requireHealth(t, source, nil)
 		})
 	}
@@ -128,8 +130,8 @@ func TestURLErrorsGiveTheNextStepAndNoSecret(t *testing.T) {
 	o := newOrigin(t, gunzip(t, "harvester.iso"))
 	location := strings.Replace(o.url, "://", "://admin:hunter2@", 1) + "?token=hunter2"
 	assert.Equal(t, o.url, open(t, location).Name())
-	for says, m := range map[string]manners{
-		"isotool fetch":         ignoringRange,
+	for says, m := range map[string]behaviour{
+		"does not answer Range": ignoringRange,
 		"check the credentials": answering(http.StatusUnauthorized),
 		"404 Not Found":         answering(http.StatusNotFound),
 		"EOF":                   func(http.ResponseWriter, *http.Request, http.HandlerFunc) { panic(http.ErrAbortHandler) },

@@ -110,7 +110,7 @@ func TestLinksAreFollowedInsideTheSourceOnly(t *testing.T) {
 		assert.True(t, info.IsDir())
 		assert.Equal(t, "directory", info.Name())
 
-		if source.VolumeSize() == 0 {
+		if source.IsDir() {
 			require.NoError(t, os.WriteFile(filepath.Join(source.Name(), "..", "outside"), nil, 0o644))
 		}
 		for _, name := range []string{"odd/absolute", "odd/escaping", "odd/loop", "odd/dangling", smallFile + "/below", "a\x00b", strings.Repeat("x", 300)} {
@@ -153,20 +153,6 @@ func TestAnyRangeEqualsThatSliceOfTheWhole(t *testing.T) {
 		_, err := shared.CopyRange(io.Discard, 1, int64(len(want)))
 		requireFault(t, err)
 	})
-}
-
-func TestFileOfScatteredExtents(t *testing.T) {
-	h, err := hold(writeTemp(t, []byte("..world..hello ..")))
-	require.NoError(t, err)
-	f := &file{ctx: t.Context(), info: wholeInfo{size: 11}, extents: []Extent{{Offset: 9, Length: 6}, {Offset: 2, Length: 5}}, cursor: &heldCursor{held: h}}
-	defer f.Close()
-	var part bytes.Buffer
-	_, err = f.CopyRange(&part, 4, 4)
-	require.NoError(t, err)
-	assert.Equal(t, "o wo", part.String())
-	whole, err := io.ReadAll(f)
-	require.NoError(t, err)
-	assert.Equal(t, "hello world", string(whole))
 }
 
 func TestExtentsLocateTheBytesInTheImage(t *testing.T) {

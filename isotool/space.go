@@ -1,14 +1,9 @@
 package isotool
 
-import (
-	"errors"
-	"fmt"
-
-	"github.com/dustin/go-humanize"
-)
+import "github.com/harvester-upgrade-repo/upgrade-repo/internal/diskspace"
 
 // ErrNoSpace marks work refused because its result would not fit on the disk.
-var ErrNoSpace = errors.New("not enough free space")
+var ErrNoSpace = diskspace.ErrNoSpace
 
 // DiskSpace describes a file system, in bytes.
 type DiskSpace struct {
@@ -19,19 +14,6 @@ type DiskSpace struct {
 
 // FreeSpace reports on the file system that holds dir.
 func FreeSpace(dir string) (DiskSpace, error) {
-	space, err := diskSpace(dir)
-	if err != nil {
-		return DiskSpace{}, fmt.Errorf("%s: cannot tell its free space: %w", dir, err)
-	}
-	return space, nil
-}
-
-// RequireSpace returns an ErrNoSpace if need bytes do not fit in dir. A file system that does
-// not tell, as some network and FUSE ones do not, passes.
-func RequireSpace(dir string, need int64) error {
-	if space, err := FreeSpace(dir); err == nil && space.Total > 0 && space.Free < need {
-		return fmt.Errorf("%s: %w: has %s, needs %s; free some or choose another place",
-			dir, ErrNoSpace, humanize.IBytes(uint64(space.Free)), humanize.IBytes(uint64(need)))
-	}
-	return nil
+	space, err := diskspace.Of(dir)
+	return DiskSpace(space), err
 }

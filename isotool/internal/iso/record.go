@@ -15,7 +15,7 @@ const (
 	flagMultiExtent = 0x80
 
 	recordHeaderLength = 33
-	// The library computes the end of a name in a byte, which a longer one would wrap.
+	// The library computes the end of a name as a byte, which overflows for a longer name.
 	maxIdentifierLength = 221
 )
 
@@ -26,7 +26,7 @@ type record struct {
 }
 
 // parseRecord decodes the record at the start of data, after checking the lengths that the
-// library would trust.
+// library uses unchecked.
 func parseRecord(data []byte) (record, error) {
 	length := int(data[0])
 	if length <= recordHeaderLength || length > len(data) {
@@ -66,7 +66,7 @@ func (r record) jolietName() string {
 // sectorOffset converts a sector number, which the library wrongly holds as signed.
 func sectorOffset(sector int32) int64 { return int64(uint32(sector)) * SectorSize }
 
-// shortTime decodes a 7-byte time. The library reads zones west of Greenwich as far east.
+// shortTime decodes a 7-byte time. The library misreads the negative offsets of western time zones.
 func shortTime(b []byte) time.Time {
 	local := time.Date(1900+int(b[0]), time.Month(b[1]), int(b[2]), int(b[3]), int(b[4]), int(b[5]), 0, time.UTC)
 	return local.Add(-time.Duration(int8(b[6])) * 15 * time.Minute)

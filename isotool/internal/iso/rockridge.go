@@ -19,9 +19,9 @@ type attributes struct {
 	midComponent bool
 	// child locates a directory that was moved away to keep the plain tree shallow.
 	child int64
-	// relocated marks such a directory at the place it was moved to.
+	// relocated marks such a directory's entry at its new place, where it is not listed.
 	relocated bool
-	// encoded marks content that is not stored as it reads: zisofs or sparse.
+	// encoded marks content that is stored compressed (zisofs) or sparse.
 	encoded bool
 }
 
@@ -29,7 +29,7 @@ type attributes struct {
 var minEntryData = map[string]int{"CE": 24, "CL": 8, "NM": 1, "PX": 8, "SL": 1, "TF": 1}
 
 // detectRockRidge looks at the root's own record for the sharing protocol's mark and for
-// POSIX attributes. The extension's name is no guide: writers use three different ones.
+// POSIX attributes. It ignores the extension's name, since writers use three different ones.
 func (w *walker) detectRockRidge(root record) (bool, error) {
 	self, err := w.selfRecord(root.extent().Offset)
 	if err != nil {
@@ -123,8 +123,8 @@ func (a *attributes) addTarget(components []byte) error {
 	return nil
 }
 
-// setTime takes the modification time from a TF entry. For the rare long form, the record's
-// own time stands.
+// setTime takes the modification time from a TF entry. It ignores the rare long form, which
+// leaves the record's own time in use.
 func (a *attributes) setTime(flags byte, stamps []byte) {
 	const created, modified, longForm, stampLength = 1, 2, 0x80, 7
 	start := bits.OnesCount8(flags&created) * stampLength

@@ -34,6 +34,8 @@ const (
 	SectorSize = 2048
 	// PrimaryOffset is where the volume descriptors start.
 	PrimaryOffset = 16 * SectorSize
+	// HeadSize is the length of an image up to the end of its primary volume descriptor.
+	HeadSize = PrimaryOffset + SectorSize
 
 	typePrimary       = 1
 	typeSupplementary = 2
@@ -64,7 +66,7 @@ type Volume struct {
 
 // Read walks the image in r, which holds size bytes. Errors of r are returned as they are.
 func Read(r io.ReaderAt, size int64) (*Volume, error) {
-	head := make([]byte, min(size, PrimaryOffset+SectorSize))
+	head := make([]byte, min(size, HeadSize))
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return nil, err
 	}
@@ -87,13 +89,13 @@ func Read(r io.ReaderAt, size int64) (*Volume, error) {
 	return volume, nil
 }
 
-// ParseHead decodes the primary descriptor from the first PrimaryOffset+SectorSize bytes of
+// ParseHead decodes the primary descriptor from the first HeadSize bytes of
 // an image, or from all of a shorter file. The Volume has no tree.
 func ParseHead(head []byte) (*Volume, error) {
-	if len(head) < PrimaryOffset+SectorSize || !isDescriptor(head[PrimaryOffset:]) {
+	if len(head) < HeadSize || !isDescriptor(head[PrimaryOffset:]) {
 		return nil, fmt.Errorf("%w: %s", ErrNotISO, describe(head))
 	}
-	sector := head[PrimaryOffset : PrimaryOffset+SectorSize]
+	sector := head[PrimaryOffset:HeadSize]
 	if sector[0] != typePrimary {
 		return nil, damaged("sector 16 is not the primary volume descriptor")
 	}
@@ -114,7 +116,7 @@ func ParseHead(head []byte) (*Volume, error) {
 	return &Volume{Size: size, Primary: sector}, nil
 }
 
-// chooseTree returns the root of the tree with true names: Rock Ridge, else Joliet.
+// chooseTree returns the root of the tree that has the full file names: Rock Ridge, else Joliet.
 func (w *walker) chooseTree() (record, error) {
 	var joliet []byte
 	for i := range int64(maxDescriptors) {
@@ -162,7 +164,7 @@ func isJoliet(sector []byte) bool {
 	return sector[0] == typeSupplementary && (escape == "%/@" || escape == "%/C" || escape == "%/E")
 }
 
-// describe says what a file that is no ISO looks like, and what to do about it.
+// describe says what a file that is not an ISO looks like, and what to do about it.
 func describe(head []byte) string {
 	kind := http.DetectContentType(head)
 	switch {
@@ -174,7 +176,7 @@ func describe(head []byte) string {
 		return "it is a text file; give the ISO itself"
 	case kind == "application/x-gzip", kind == "application/zip", bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
 		return "it is a compressed archive; unpack it or give the ISO itself"
-	case len(head) < PrimaryOffset+SectorSize:
+	case len(head) < HeadSize:
 		return fmt.Sprintf("it has only %d bytes; download it again", len(head))
 	}
 	return "it has no ISO 9660 volume descriptor; check that it is the right file"

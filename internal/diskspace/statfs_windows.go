@@ -1,13 +1,13 @@
-package isotool
+package diskspace
 
 import "golang.org/x/sys/windows"
 
-func diskSpace(dir string) (DiskSpace, error) {
+func statfs(dir string) (Space, error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err != nil {
-		return DiskSpace{}, err
+		return Space{}, err
 	}
 	var free, total uint64
 	err = windows.GetDiskFreeSpaceEx(name, &free, &total, nil)
-	return DiskSpace{Free: int64(free), Total: int64(total)}, err
+	return Space{Free: int64(free), Total: int64(total)}, err
 }

@@ -1,4 +1,5 @@
-package isotool
+// Package health keeps track of whether a source can be read.
+package health
 
 import (
 	"context"
@@ -6,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
 )
 
 const (
@@ -16,9 +19,9 @@ const (
 	hungAfter = 5 * time.Second
 )
 
-// health runs a source's probe, one at a time and off the caller's goroutine, since a read
-// of a dead NFS mount cannot be interrupted.
-type health struct {
+// Monitor runs a source's probe. Probes never overlap, and they run in a goroutine of their own
+// because a read of a dead NFS mount cannot be interrupted.
+type Monitor struct {
 	readErrors atomic.Int64
 
 	name     string
@@ -31,19 +34,24 @@ type health struct {
 	started time.Time
 }
 
-func (h *health) watch(lifetime context.Context, name string, probe func(context.Context) error) {
+// Watch sets the probe for the named source. Call it before Check.
+func (h *Monitor) Watch(lifetime context.Context, name string, probe func(context.Context) error) {
 	h.lifetime, h.name, h.probe = lifetime, name, probe
 }
 
-// failed records a read error, which stands until a later probe passes.
-func (h *health) failed(err error) {
+// Failed records a read error. Check returns it until a later probe passes.
+func (h *Monitor) Failed(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.readErrors.Add(1)
 	h.verdict = err
 }
 
-func (h *health) check(ctx context.Context) error {
+// ReadErrors counts the calls of Failed.
+func (h *Monitor) ReadErrors() int64 { return h.readErrors.Load() }
+
+// Check starts a probe and returns its result, or the previous result if the probe is slow.
+func (h *Monitor) Check(ctx context.Context) error {
 	select {
 	case <-h.start():
 	case <-time.After(checkWait):
@@ -53,12 +61,12 @@ func (h *health) check(ctx context.Context) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if waited := time.Since(h.started); h.verdict == nil && h.running != nil && waited > hungAfter {
-		return readFailed(h.name, fmt.Errorf("no answer for %s; check its storage or server", waited.Round(time.Second)))
+		return readerr.Failed(h.name, fmt.Errorf("no answer for %s; check its storage or server", waited.Round(time.Second)))
 	}
 	return h.verdict
 }
 
-func (h *health) start() <-chan struct{} {
+func (h *Monitor) start() <-chan struct{} {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.running == nil {
@@ -68,11 +76,11 @@ func (h *health) start() <-chan struct{} {
 	return h.running
 }
 
-func (h *health) run(errorsBefore int64) {
+func (h *Monitor) run(errorsBefore int64) {
 	err := h.probe(h.lifetime)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	// A pass says nothing about a read that failed meanwhile.
+	// A probe that passed does not clear an error from a read that failed while it ran.
 	if err != nil || h.readErrors.Load() == errorsBefore {
 		h.verdict = err
 	}

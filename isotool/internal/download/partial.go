@@ -1,4 +1,4 @@
-package isotool
+package download
 
 import (
 	"context"
@@ -13,6 +13,9 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/diskspace"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
 )
 
 // remoteFile identifies the file of which a partial download holds the start.
@@ -25,9 +28,9 @@ type remoteFile struct {
 	VolumeSize int64 `json:"volumeSize"`
 }
 
-// partial is a download under way: FILE.partial, and beside it FILE.partial.json, which says what
-// it is part of, and FILE.partial.lock. The data is emptied before the description changes, so a
-// kill at any moment leaves a pair that is right or is discarded.
+// partial is an unfinished download. FILE.partial holds its bytes, FILE.partial.json its
+// remoteFile, and FILE.partial.lock keeps other downloads out. The bytes are emptied before the
+// remoteFile changes, so after a kill the two either belong together or are discarded.
 type partial struct {
 	path   string
 	lock   *flock.Flock
@@ -42,16 +45,15 @@ func (p *partial) statePath() string { return p.path + ".partial.json" }
 
 // openPartial takes over what an earlier download of url to path left, and hashes it.
 func openPartial(ctx context.Context, path, url string, progress func(done, total int64)) (*partial, error) {
-	p := &partial{path: path, lock: flock.New(path + ".partial.lock"), hash: sha512.New()}
-	locked, err := p.lock.TryLock()
-	if err != nil {
+	p := &partial{path: path, hash: sha512.New()}
+	var err error
+	if p.lock, err = tryLock(path + ".partial.lock"); errors.Is(err, errLocked) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	} else if err != nil {
 		return nil, p.cannotWrite(err)
 	}
-	if !locked {
-		return nil, fmt.Errorf("%s: another download is writing it; wait for that one or stop it", path)
-	}
 	if p.file, err = os.OpenFile(p.dataPath(), os.O_RDWR|os.O_CREATE, 0o644); err != nil {
-		p.unlock()
+		unlock(p.lock)
 		return nil, p.cannotWrite(err)
 	}
 	state, err := os.ReadFile(p.statePath())
@@ -62,7 +64,7 @@ func openPartial(ctx context.Context, path, url string, progress func(done, tota
 	}
 	if err != nil {
 		_ = p.file.Close()
-		p.unlock()
+		unlock(p.lock)
 		return nil, err
 	}
 	return p, nil
@@ -70,7 +72,7 @@ func openPartial(ctx context.Context, path, url string, progress func(done, tota
 
 func (p *partial) rehash(ctx context.Context, progress func(done, total int64)) error {
 	for ctx.Err() == nil {
-		n, err := io.CopyN(p.hash, p.file, hashBuffer)
+		n, err := io.CopyN(p.hash, p.file, bufferSize)
 		p.length += n
 		progress(p.length, max(p.remote.Size, p.remote.VolumeSize))
 		if errors.Is(err, io.EOF) {
@@ -82,7 +84,7 @@ func (p *partial) rehash(ctx context.Context, progress func(done, total int64)) 
 	return ctx.Err()
 }
 
-// restart empties the download, which from now on is of remote.
+// restart empties the download and records that it is a download of remote.
 func (p *partial) restart(remote remoteFile) error {
 	if err := errors.Join(p.file.Truncate(0), p.file.Sync()); err != nil {
 		return p.cannotWrite(err)
@@ -105,7 +107,7 @@ func (p *partial) append(data []byte) error {
 
 // requireSpace checks that the download can grow to total bytes.
 func (p *partial) requireSpace(total int64) error {
-	return RequireSpace(filepath.Dir(p.path), total-p.length)
+	return diskspace.Require(filepath.Dir(p.path), total-p.length)
 }
 
 func (p *partial) sum() string { return hex.EncodeToString(p.hash.Sum(nil)) }
@@ -122,28 +124,19 @@ func (p *partial) publish() error {
 	return nil
 }
 
-// close keeps only what a later download can use.
+// close releases the lock. It leaves the files only if they hold bytes to resume from.
 func (p *partial) close() {
 	_ = p.file.Close()
 	if p.length == 0 {
 		_ = os.Remove(p.dataPath())
 		_ = os.Remove(p.statePath())
 	}
-	p.unlock()
-}
-
-func (p *partial) unlock() {
-	// Windows removes a file only once it is closed; elsewhere it must go while it is locked.
-	err := os.Remove(p.lock.Path())
-	_ = p.lock.Unlock()
-	if err != nil {
-		_ = os.Remove(p.lock.Path())
-	}
+	unlock(p.lock)
 }
 
 func (p *partial) cannotWrite(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write %s: %w; check its directory and free space", p.dataPath(), withoutPath(err))
+	return fmt.Errorf("cannot write %s: %w; check its directory and free space", p.dataPath(), readerr.WithoutPath(err))
 }

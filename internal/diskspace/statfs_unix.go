@@ -1,14 +1,14 @@
 //go:build unix
 
-package isotool
+package diskspace
 
 import "golang.org/x/sys/unix"
 
-func diskSpace(dir string) (DiskSpace, error) {
+func statfs(dir string) (Space, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
-		return DiskSpace{}, err
+		return Space{}, err
 	}
 	block := int64(stat.Bsize) //nolint:unconvert // its type differs between systems
-	return DiskSpace{Free: int64(stat.Bavail) * block, Total: int64(stat.Blocks) * block}, nil
+	return Space{Free: int64(stat.Bavail) * block, Total: int64(stat.Blocks) * block}, nil
 }

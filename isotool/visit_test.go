@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestSweepDeliversEachFileFromThePassThatHashes(t *testing.T) {
+func TestHashAndVisitDeliversEachFileFromThePassThatHashes(t *testing.T) {
 	image, tree := gunzip(t, "harvester.iso"), masteredTree(t)
 	o := newOrigin(t, image)
 	source := open(t, o.url)
 	o.sent.Store(0)
 	var got sync.Map
-	sum, err := source.Sweep(t.Context(), SweepOptions{
+	sum, err := source.HashAndVisit(t.Context(), VisitOptions{
 		SHA512: sumOf(image),
 		Files:  []string{largeFile, smallFile, "links/file", "plain/empty", "modes/secret"},
 		Visit: func(name string, content io.Reader) {
@@ -37,12 +37,12 @@ func TestSweepDeliversEachFileFromThePassThatHashes(t *testing.T) {
 	}
 }
 
-func TestSweepPassesAFaultToTheVisitor(t *testing.T) {
+func TestHashAndVisitPassesAFaultToTheVisitor(t *testing.T) {
 	o := newOrigin(t, gunzip(t, "harvester.iso"))
 	source := open(t, o.url)
-	o.behave(inTurn(politely, cuttingAfter(0)))
+	o.behave(inTurn(normally, cuttingAfter(0)))
 	var seen error
-	_, err := source.Sweep(t.Context(), SweepOptions{
+	_, err := source.HashAndVisit(t.Context(), VisitOptions{
 		Files: []string{largeFile},
 		Visit: func(_ string, content io.Reader) { _, seen = io.ReadAll(content) },
 	})
