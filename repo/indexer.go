@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/localfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -64,7 +65,7 @@ func (x *Indexer) Catalog(release *Release) *Catalog {
 			architecture: release.Info().Architecture,
 			input: fileInput{
 				size:     listed.Size,
-				byName:   source.VolumeSize() == 0,
+				byName:   source.IsDir(),
 				stamp:    func() (string, error) { return source.Stamp(listed.Path) },
 				openFile: func(ctx context.Context) (isotool.File, error) { return source.OpenFile(ctx, listed.Path) },
 			},
@@ -84,7 +85,7 @@ func (x *Indexer) ExtraCatalog(path, architecture string) (*Catalog, error) {
 		}
 		extra.input, extra.Size = layout, layout.size
 	} else {
-		file, err := isotool.OpenLoose(path)
+		file, err := localfile.Open(path)
 		if err != nil {
 			return nil, err
 		}

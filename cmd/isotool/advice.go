@@ -1,8 +1,12 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
 
@@ -15,6 +19,14 @@ func advice(err error) string {
 		return "give --sha512 a file with a sha512sum line for each"
 	case errors.Is(err, server.ErrChecksumOfDirectory):
 		return "serve the ISO or drop --sha512"
+	case errors.Is(err, isotool.ErrNoRanges):
+		return "download the ISO with `isotool fetch` first"
+	case errors.Is(err, repo.ErrNotRepo):
+		return "give the URL that `isotool serve` prints"
+	case errors.As(err, new(*fetch.VersionFileError)):
+		return "give a version.yaml or the URL of an ISO"
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "give the server's CA with --ca-file"
 	}
 	return ""
 }

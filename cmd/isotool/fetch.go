@@ -1,17 +1,17 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
 )
@@ -30,21 +30,22 @@ checked. Run the same command again to resume.`,
 	}
 	checksum, format, client := addChecksumFlag(cmd), cli.AddOutputFlag(cmd), addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		isoURL, opts, err := planFetch(cmd, client, args[0], *checksum)
+		version, err := resolveISO(cmd, client, args[0], *checksum)
 		if err != nil {
 			return err
 		}
-		file := args[1]
-		if info, err := os.Stat(file); err == nil && info.IsDir() {
-			if !filepath.IsLocal(baseName(isoURL)) || baseName(isoURL) == "." {
-				return cli.WrongUsage(fmt.Errorf("%s is a directory and the URL names no file; give a file name", file))
-			}
-			file = filepath.Join(file, baseName(isoURL))
+		httpClient, err := client.clientFor(cmd, version.ISOURL, args[0])
+		if err != nil {
+			return err
+		}
+		file, err := fetchTarget(args[1], version.ISOURL)
+		if err != nil {
+			return err
 		}
 		var meter cli.ByteMeter
-		opts.Progress, opts.Logger = meter.Set, cli.NewLogger(cmd)
+		opts := isotool.FetchOptions{HTTPClient: httpClient, SHA512: version.ISOChecksum, Progress: meter.Set, Logger: cli.NewLogger(cmd)}
 		stop := cli.ShowProgress(cmd, filepath.Base(file), meter.Read)
-		result, err := isotool.Fetch(cmd.Context(), isoURL, file, opts)
+		result, err := isotool.Fetch(cmd.Context(), version.ISOURL, file, opts)
 		stop()
 		if _, mismatch := errors.AsType[*isotool.MismatchError](err); mismatch {
 			return cli.AnswerNo(err)
@@ -56,53 +57,33 @@ checked. Run the same command again to resume.`,
 	return cmd
 }
 
-// planFetch finds the ISO's URL and sum. A malformed sum is refused before any request for them.
-func planFetch(cmd *cobra.Command, client *clientFlags, location, checksum string) (isoURL string, opts isotool.FetchOptions, err error) {
-	sums, err := client.loadSums(cmd, checksum, location)
+// resolveISO finds the ISO's URL and sum. A malformed sum is refused before location is requested.
+func resolveISO(cmd *cobra.Command, client *clientFlags, location, checksum string) (metadata.Version, error) {
+	sums, err := client.loadChecksums(cmd, checksum, location)
 	if err != nil {
-		return "", opts, err
-	}
-	isoURL = location
-	var version metadata.Version
-	if extension := strings.ToLower(filepath.Ext(baseName(location))); !isotool.IsURL(location) || extension == ".yaml" || extension == ".yml" {
-		if version, err = readVersion(cmd, client, location); err != nil {
-			return "", opts, err
-		}
-		isoURL = version.ISOURL
-	}
-	given, err := sums.pick(baseName(isoURL))
-	if err != nil {
-		return "", opts, err
-	}
-	// Credentials are for the host on the command line, not for one that a download names.
-	origin := location
-	if !isotool.IsURL(location) {
-		origin = isoURL
-	}
-	if given != "" && version.ISOChecksum != "" && given != version.ISOChecksum {
-		return "", opts, cli.WrongUsage(fmt.Errorf("--sha512 gives %s, but %s has %s", given, isotool.RedactURL(location), version.ISOChecksum))
-	}
-	opts.SHA512 = cmp.Or(given, version.ISOChecksum)
-	opts.HTTPClient, err = client.httpClient(cmd, origin)
-	return isoURL, opts, err
-}
-
-func readVersion(cmd *cobra.Command, client *clientFlags, location string) (metadata.Version, error) {
-	name := isotool.RedactURL(location)
-	data, err := client.readDocument(cmd, location, location)
-	if errors.Is(err, os.ErrNotExist) {
-		return metadata.Version{}, cli.WrongUsage(fmt.Errorf("%s: is neither an http(s) URL nor a version.yaml", name))
-	} else if err != nil {
 		return metadata.Version{}, err
 	}
-	version, err := metadata.ParseVersion(data)
+	httpClient, err := client.clientFor(cmd, location, location)
 	if err != nil {
-		return version, fmt.Errorf("%s: %w", name, err)
+		return metadata.Version{}, err
 	}
-	if !isotool.IsURL(version.ISOURL) {
-		return version, fmt.Errorf("%s: its isoURL is not an http(s) URL; give the ISO's URL instead", name)
+	version, err := fetch.Resolve(cmd.Context(), httpClient, location, sums)
+	if local, ok := errors.AsType[*fetch.VersionFileError](err); ok && errors.Is(err, fs.ErrNotExist) {
+		return version, cli.WrongUsage(fmt.Errorf("%s: is neither an http(s) URL nor a version.yaml", local.Path))
 	}
-	return version, nil
+	return version, checksumUsage(err)
+}
+
+// fetchTarget returns the FILE argument, with the ISO's own name added if it is a directory.
+func fetchTarget(file, isoURL string) (string, error) {
+	if info, err := os.Stat(file); err == nil && info.IsDir() {
+		name := fetch.FileName(isoURL)
+		if !filepath.IsLocal(name) || name == "." {
+			return "", cli.WrongUsage(fmt.Errorf("%s is a directory and the URL names no file; give a file name", file))
+		}
+		return filepath.Join(file, name), nil
+	}
+	return file, nil
 }
 
 func renderFetched(out *cli.Table, result isotool.Fetched) {

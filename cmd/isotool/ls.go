@@ -13,7 +13,7 @@ import (
 )
 
 type listedFile struct {
-	// Path runs from the root of the source.
+	// Path is relative to the root of the source.
 	Path string `json:"path"`
 	// Type is "file", "directory", "symlink" or "other".
 	Type     string    `json:"type"`
@@ -103,7 +103,7 @@ func renderFiles(out *cli.Table, files []listedFile) {
 	}
 }
 
-// explainPath words the failure to look up a PATH argument.
+// explainPath explains why a PATH argument could not be looked up.
 func explainPath(source *isotool.Source, err error) error {
 	pathErr, ok := err.(*fs.PathError) //nolint:errorlint // a wrapped one is already explained
 	switch {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,18 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
-
-// firstContactPatience is short, since a repo that never answered is likelier mistyped than moving.
-const firstContactPatience = 10 * time.Second
 
 func nodeCommands() []*cobra.Command {
 	return []*cobra.Command{newPreloadCommand(), newAuditCommand(), newCleanupCommand()}
@@ -113,28 +109,9 @@ func (f *nodeFlags) openRepo(cmd *cobra.Command) (*repo.Client, error) {
 	client.OnRetry = func(cause error) {
 		occasionally.Do(func() { cmd.PrintErrln("progress: waiting for the repo:", cli.Printable(cause.Error())) })
 	}
-	return client, awaitRepo(cmd.Context(), client)
-}
-
-func awaitRepo(ctx context.Context, client *repo.Client) error {
-	start := time.Now()
-	pauses := backoff.NewExponentialBackOff()
-	pauses.MaxInterval = cli.LineInterval
-	_, err := backoff.Retry(ctx, func() (api.Release, error) {
-		release, err := client.Release(ctx)
-		status, answered := errors.AsType[*repo.StatusError](err)
-		switch {
-		case err == nil:
-			return release, nil
-		case answered && status.Code < http.StatusInternalServerError && status.Code != http.StatusTooManyRequests,
-			!answered && time.Since(start) > firstContactPatience:
-			return release, backoff.Permanent(err)
-		}
-		client.OnRetry(err)
-		return release, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(client.Patience))
-	if err != nil {
-		return fmt.Errorf("%w; check that --repo is the URL of a running 'isotool serve'", err)
+	err = client.WaitReady(cmd.Context())
+	if err != nil && !errors.Is(err, httpio.ErrNoProgress) {
+		err = fmt.Errorf("%w; check that --repo is the URL of a running 'isotool serve'", err)
 	}
-	return nil
+	return client, err
 }

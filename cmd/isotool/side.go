@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
@@ -32,36 +33,15 @@ type side struct {
 func openSide(cmd *cobra.Command, client *clientFlags, location string) (*side, error) {
 	s := &side{location: location}
 	if isotool.IsURL(location) {
-		s.location = isotool.RedactURL(location)
+		s.location = httpio.RedactURL(location)
 		return s, s.openURL(cmd, client, location)
 	}
-	if holdsISO(location) {
+	if isotool.IsLocalSource(location) {
 		return s, s.openSource(cmd, client, location)
 	}
 	var err error
 	s.list, err = cli.ParseFile(cmd, location, metadata.ParseImageList)
 	return s, err
-}
-
-func holdsISO(location string) bool {
-	info, err := os.Stat(location)
-	switch {
-	case strings.EqualFold(path.Ext(location), ".iso"):
-		return true
-	case err != nil:
-		return false
-	case !info.Mode().IsRegular():
-		return info.IsDir() || info.Mode().Type() == os.ModeDevice
-	}
-	file, err := os.Open(location)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	const magic, magicOffset = "CD001", 16*2048 + 1
-	found := make([]byte, len(magic))
-	_, err = file.ReadAt(found, magicOffset)
-	return err == nil && string(found) == magic
 }
 
 func (s *side) openURL(cmd *cobra.Command, client *clientFlags, location string) error {

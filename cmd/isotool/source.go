@@ -29,7 +29,7 @@ type clientFlags struct {
 	passwordFile string
 	// anonymous keeps the environment's credentials from a server that they are not meant for.
 	anonymous bool
-	// password caches passwordFile, which may be stdin.
+	// password is the content of passwordFile. It is kept because stdin can be read only once.
 	password string
 }
 
@@ -59,7 +59,7 @@ func (f *clientFlags) credentials(cmd *cobra.Command) (username, password string
 }
 
 // httpClient returns a client that presents credentials to the host of location and no other.
-// Those in the URL itself come before those of the flags.
+// Credentials in the URL take precedence over those of the flags.
 func (f *clientFlags) httpClient(cmd *cobra.Command, location string) (*http.Client, error) {
 	opts := isotool.ClientOptions{CAFile: f.caFile, Origin: location}
 	if u, err := url.Parse(location); err == nil && isotool.IsURL(location) {
@@ -72,6 +72,19 @@ func (f *clientFlags) httpClient(cmd *cobra.Command, location string) (*http.Cli
 		}
 	}
 	return isotool.NewHTTPClient(opts)
+}
+
+// clientFor returns the client with which to read target, or nil if that is not a URL. If the
+// verb's own argument is a URL, credentials go only to that host, and not to one that a download
+// or another flag names.
+func (f *clientFlags) clientFor(cmd *cobra.Command, target, argument string) (*http.Client, error) {
+	switch {
+	case !isotool.IsURL(target):
+		return nil, nil
+	case isotool.IsURL(argument):
+		return f.httpClient(cmd, argument)
+	}
+	return f.httpClient(cmd, target)
 }
 
 // sourceOptions returns what isotool.Open needs for location.

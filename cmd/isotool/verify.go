@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
 )
@@ -56,7 +56,7 @@ lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
 
 func verifySource(cmd *cobra.Command, client *clientFlags, location string, opts verify.Options) (api.VerifyReport, error) {
 	source, err := client.openSource(cmd, location)
-	if report, refused := verify.Refused(isotool.RedactURL(location), opts, err); refused {
+	if report, refused := verify.Refused(httpio.RedactURL(location), opts, err); refused {
 		return report, nil
 	} else if err != nil {
 		return api.VerifyReport{}, err

@@ -17,7 +17,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/diskspace"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
@@ -91,7 +91,7 @@ func WriteFile(ctx context.Context, path string, catalog *repo.Catalog, names []
 	if opts.Compression == Gzip || opts.Compression == Zstd {
 		need = l.packedSize
 	}
-	if err := isotool.RequireSpace(filepath.Dir(path), need); err != nil {
+	if err := diskspace.Require(filepath.Dir(path), need); err != nil {
 		return Result{}, err
 	}
 	result, err := l.write(ctx, file, opts)

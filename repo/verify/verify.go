@@ -42,7 +42,7 @@ type Options struct {
 // Source checks an ISO or an unpacked one, and reports every fault that it finds. An error
 // means that the check could not be made, and says nothing about the ISO.
 func Source(ctx context.Context, source *isotool.Source, opts Options) (api.VerifyReport, error) {
-	if source.VolumeSize() == 0 && (opts.SHA512 != "" || opts.ChecksumOnly) {
+	if source.IsDir() && (opts.SHA512 != "" || opts.ChecksumOnly) {
 		return api.VerifyReport{}, fmt.Errorf("%s: %w, so it has no checksum", source.Name(), isotool.ErrNoImage)
 	}
 	c := &checker{source: source, lists: map[string][]string{}, audits: map[string]audit{}}
@@ -55,7 +55,7 @@ func Source(ctx context.Context, source *isotool.Source, opts Options) (api.Veri
 		return api.VerifyReport{}, c.err
 	}
 	var mu sync.Mutex
-	sum, err := source.Sweep(ctx, isotool.SweepOptions{
+	sum, err := source.HashAndVisit(ctx, isotool.VisitOptions{
 		SHA512: opts.SHA512, Files: archives, Progress: opts.Progress,
 		Visit: func(name string, content io.Reader) {
 			findings, err := catalog.Audit(ctx, content, c.bundle.Architecture())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/localfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
 )
@@ -12,23 +13,23 @@ import (
 // Pack is an open pack. It stays readable when its file is deleted or replaced.
 type Pack struct {
 	Index
-	file    *isotool.Loose
+	file    *localfile.File
 	checked sync.Map // of the digests whose cached spans have matched their CRC
 }
 
 func open(path string) (*Pack, error) {
-	loose, err := isotool.OpenLoose(path)
+	stored, err := localfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	pack := &Pack{file: loose}
-	file, err := loose.Open()
+	pack := &Pack{file: stored}
+	file, err := stored.Open()
 	if err == nil {
 		defer file.Close()
-		pack.Index, err = decodeIndex(file, loose.Size())
+		pack.Index, err = decodeIndex(file, stored.Size())
 	}
 	if err != nil {
-		return nil, errors.Join(err, loose.Close())
+		return nil, errors.Join(err, stored.Close())
 	}
 	return pack, nil
 }
