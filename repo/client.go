@@ -91,15 +91,6 @@ func (c *Client) Get(ctx context.Context, route string, out any) error {
 	return c.call(ctx, http.MethodGet, route, nil, out)
 }
 
-// Post sends in to an API route as JSON, and decodes the answer into out.
-func (c *Client) Post(ctx context.Context, route string, in, out any) error {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return err
-	}
-	return c.call(ctx, http.MethodPost, route, body, out)
-}
-
 func (c *Client) call(ctx context.Context, method, route string, body []byte, out any) error {
 	route, query, _ := strings.Cut(strings.TrimPrefix(route, apiPrefix), "?")
 	target := c.base.JoinPath(apiPrefix, route)

@@ -9,6 +9,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// lockAttempts bounds how often tryLock starts again after it has locked a deleted file.
+const lockAttempts = 10
+
 var errLocked = errors.New("another download is writing it; wait for that one or stop it")
 
 // tryLock takes the lock file at path, or returns errLocked.
@@ -17,7 +20,7 @@ var errLocked = errors.New("another download is writing it; wait for that one or
 // that opened the file just before can then lock the deleted file, while a third creates and
 // locks a new one. A lock therefore counts only if its file is still the one at path.
 func tryLock(path string) (*flock.Flock, error) {
-	for {
+	for range lockAttempts {
 		lock := flock.New(path)
 		if locked, err := lock.TryLock(); err != nil {
 			return nil, err
@@ -32,6 +35,7 @@ func tryLock(path string) (*flock.Flock, error) {
 			return nil, err
 		}
 	}
+	return nil, errLocked
 }
 
 func isAtPath(lock *flock.Flock) (bool, error) {
