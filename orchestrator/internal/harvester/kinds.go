@@ -97,7 +97,7 @@ func (k Kind[T]) Find(ctx context.Context, reader client.Reader, name string) (*
 	if err != nil {
 		return nil, k.ignoreAbsent("read", name, err)
 	}
-	return k.decode(object)
+	return Decode[T](object)
 }
 
 // List returns every object of the kind, and none if the cluster does not have the kind.
@@ -113,7 +113,7 @@ func (k Kind[T]) List(ctx context.Context, reader client.Reader) ([]T, error) {
 func (k Kind[T]) ListStrict(ctx context.Context, reader client.Reader) ([]T, error) {
 	var all []T
 	err := k.Each(ctx, reader, func(object *unstructured.Unstructured) error {
-		decoded, err := k.decode(object)
+		decoded, err := Decode[T](object)
 		if err == nil {
 			all = append(all, *decoded)
 		}
@@ -176,10 +176,11 @@ func (k Kind[T]) Delete(ctx context.Context, writer client.Writer, name string) 
 	return k.ignoreAbsent("delete", name, writer.Delete(ctx, k.Named(name), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
-func (k Kind[T]) decode(object *unstructured.Unstructured) (*T, error) {
+// Decode converts an object that Each passed on into a T.
+func Decode[T any](object *unstructured.Unstructured) (*T, error) {
 	decoded := new(T)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, decoded); err != nil {
-		return nil, fmt.Errorf("decode %s %s: %w", k.GVK.Kind, object.GetName(), err)
+		return nil, fmt.Errorf("decode %s %s: %w", object.GetKind(), object.GetName(), err)
 	}
 	return decoded, nil
 }

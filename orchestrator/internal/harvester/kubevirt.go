@@ -27,7 +27,7 @@ type VMI struct {
 	} `json:"status"`
 }
 
-// VMISpec holds what ties a VM to a node or to a container image.
+// VMISpec holds the fields that decide whether a VM can migrate.
 type VMISpec struct {
 	NodeSelector map[string]string `json:"nodeSelector"`
 	Affinity     *corev1.Affinity  `json:"affinity"`
@@ -36,24 +36,14 @@ type VMISpec struct {
 		Devices struct {
 			HostDevices []struct{} `json:"hostDevices"`
 		} `json:"devices"`
-		Firmware struct {
-			KernelBoot struct {
-				Container containerSource `json:"container"`
-			} `json:"kernelBoot"`
-		} `json:"firmware"`
 	} `json:"domain"`
 }
 
 // VMVolume is one of a VM's volumes.
 type VMVolume struct {
-	Name                  string          `json:"name"`
-	ContainerDisk         containerSource `json:"containerDisk"`
-	PersistentVolumeClaim claimSource     `json:"persistentVolumeClaim"`
-	DataVolume            claimSource     `json:"dataVolume"`
-}
-
-type containerSource struct {
-	Image string `json:"image"`
+	Name                  string      `json:"name"`
+	PersistentVolumeClaim claimSource `json:"persistentVolumeClaim"`
+	DataVolume            claimSource `json:"dataVolume"`
 }
 
 type claimSource struct {
@@ -63,18 +53,4 @@ type claimSource struct {
 // Hotpluggable reports whether the volume can be attached while the VM runs.
 func (v VMVolume) Hotpluggable() bool {
 	return v.PersistentVolumeClaim.Hotpluggable || v.DataVolume.Hotpluggable
-}
-
-// ContainerImages lists the container images that the VM needs in order to start.
-func (s VMISpec) ContainerImages() []string {
-	var images []string
-	for _, volume := range s.Volumes {
-		if image := volume.ContainerDisk.Image; image != "" {
-			images = append(images, image)
-		}
-	}
-	if image := s.Domain.Firmware.KernelBoot.Container.Image; image != "" {
-		images = append(images, image)
-	}
-	return images
 }

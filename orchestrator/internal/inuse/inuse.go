@@ -1,101 +1,105 @@
-// Package inuse finds the container images that the cluster may still want to start,
-// though no container runs them now.
+// Package inuse lists the container images that a cluster's workloads and VMs name, so that
+// cleanup keeps them even when no container is running them.
 package inuse
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 )
 
-const pageSize = 100
+// workloadKind is a kind whose objects can name images.
+type workloadKind struct {
+	gvk schema.GroupVersionKind
+	// optional says that a cluster may lack the kind.
+	optional bool
+	// isHistory, if set, reports an object that will never start a pod with its images again.
+	isHistory func(*unstructured.Unstructured) bool
+}
 
-// Images returns the sorted full names of the images in every current workload template
-// and every VM, together with the further names given.
-func Images(ctx context.Context, reader client.Reader, names ...string) ([]string, error) {
-	for _, empty := range []client.ObjectList{
-		&appsv1.DeploymentList{}, &appsv1.StatefulSetList{}, &appsv1.DaemonSetList{}, &appsv1.ReplicaSetList{},
-		&batchv1.CronJobList{}, &batchv1.JobList{},
-	} {
-		err := eachItem(ctx, reader, empty, func(workload runtime.Object) {
-			pod := currentTemplate(workload)
-			for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-				names = append(names, container.Image)
+// workloadKinds lists the kinds that are searched. The manager's ClusterRole must allow it to
+// list each of them.
+var workloadKinds = []workloadKind{
+	{gvk: appsv1.SchemeGroupVersion.WithKind("Deployment")},
+	{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet")},
+	{gvk: appsv1.SchemeGroupVersion.WithKind("DaemonSet")},
+	{gvk: appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), isHistory: belongsToDeployment},
+	{gvk: batchv1.SchemeGroupVersion.WithKind("CronJob")},
+	{gvk: batchv1.SchemeGroupVersion.WithKind("Job"), isHistory: jobHasEnded},
+	{gvk: harvester.VMs.GVK, optional: true},
+	// A running VM keeps the images that it started with, even if its template has changed since.
+	{gvk: harvester.VMIs.GVK, optional: true, isHistory: vmiHasEnded},
+}
+
+// Images returns the sorted full names of the images that the workloads and VMs name, together
+// with the extra names. It fails if any list cannot be read, rather than return too few.
+func Images(ctx context.Context, reader client.Reader, extra ...string) ([]string, error) {
+	found := map[string]bool{}
+	add := func(names []string) {
+		for _, name := range names {
+			// A template can hold any text, such as ${IMAGE}. No image has such a name.
+			if full, err := metadata.NormalizeName(name); err == nil {
+				found[full] = true
 			}
-		})
-		if err != nil {
-			return nil, fmt.Errorf("list the workloads whose images to keep: %w", err)
 		}
 	}
-	vms, err := harvester.VMs.List(ctx, reader)
+	add(extra)
+	for _, kind := range workloadKinds {
+		err := harvester.Kind[harvester.Object]{GVK: kind.gvk}.Each(ctx, reader, func(object *unstructured.Unstructured) error {
+			names, err := kind.images(object)
+			add(names)
+			return err
+		})
+		if kind.optional && errors.Is(err, harvester.ErrNotInstalled) {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("find the images that cleanup must keep: %w", err)
+		}
+	}
+	return slices.Sorted(maps.Keys(found)), nil
+}
+
+func (k workloadKind) images(object *unstructured.Unstructured) ([]string, error) {
+	if k.isHistory != nil && k.isHistory(object) {
+		return nil, nil
+	}
+	encoded, err := object.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
-	for _, vm := range vms {
-		names = append(names, vm.Spec.Template.Spec.ContainerImages()...)
-	}
-	var full []string
-	for _, name := range names {
-		// A template can hold any text; what is no image name cannot name an image to keep.
-		if normal, err := metadata.NormalizeName(name); err == nil {
-			full = append(full, normal)
-		}
-	}
-	slices.Sort(full)
-	return slices.Compact(full), nil
+	return workloads.ObjectImages(encoded)
 }
 
-// currentTemplate is empty for a Job that has ended and for a Deployment's ReplicaSet,
-// which is either a copy of the Deployment's template or an old one.
-func currentTemplate(workload runtime.Object) corev1.PodSpec {
-	switch workload := workload.(type) {
-	case *appsv1.Deployment:
-		return workload.Spec.Template.Spec
-	case *appsv1.StatefulSet:
-		return workload.Spec.Template.Spec
-	case *appsv1.DaemonSet:
-		return workload.Spec.Template.Spec
-	case *batchv1.CronJob:
-		return workload.Spec.JobTemplate.Spec.Template.Spec
-	case *appsv1.ReplicaSet:
-		if owner := metav1.GetControllerOf(workload); owner == nil || owner.Kind != "Deployment" {
-			return workload.Spec.Template.Spec
-		}
-	case *batchv1.Job:
-		if !slices.ContainsFunc(workload.Status.Conditions, endsJob) {
-			return workload.Spec.Template.Spec
-		}
-	}
-	return corev1.PodSpec{}
+// belongsToDeployment reports a ReplicaSet that holds either a copy of its Deployment's template,
+// which is counted there, or an old template.
+func belongsToDeployment(replicaSet *unstructured.Unstructured) bool {
+	owner := metav1.GetControllerOf(replicaSet)
+	return owner != nil && owner.Kind == "Deployment"
 }
 
-func endsJob(condition batchv1.JobCondition) bool {
-	return condition.Status == corev1.ConditionTrue && (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed)
+func jobHasEnded(object *unstructured.Unstructured) bool {
+	job, err := harvester.Decode[batchv1.Job](object)
+	// A Job that cannot be decoded counts as running, so that its images are kept.
+	return err == nil && slices.ContainsFunc(job.Status.Conditions, func(condition batchv1.JobCondition) bool {
+		return condition.Status == "True" && (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed)
+	})
 }
 
-func eachItem(ctx context.Context, reader client.Reader, empty client.ObjectList, visit func(runtime.Object)) error {
-	for next := ""; ; {
-		page := empty.DeepCopyObject().(client.ObjectList)
-		if err := reader.List(ctx, page, client.Limit(pageSize), client.Continue(next)); err != nil {
-			return err
-		}
-		err := meta.EachListItem(page, func(item runtime.Object) error {
-			visit(item)
-			return nil
-		})
-		if next = page.GetContinue(); err != nil || next == "" {
-			return err
-		}
-	}
+func vmiHasEnded(object *unstructured.Unstructured) bool {
+	vmi, err := harvester.Decode[harvester.VMI](object)
+	return err == nil && (vmi.Status.Phase == "Succeeded" || vmi.Status.Phase == "Failed")
 }
