@@ -1,8 +1,26 @@
 package main
 
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
+)
+
 // advice returns the next step for a library's error, in terms of this program's flags and verbs.
 func advice(err error) string {
+	_, badVersionFile := errors.AsType[*fetch.VersionFileError](err)
+	_, checksumConflict := errors.AsType[*fetch.ConflictError](err)
 	switch {
+	case errors.Is(err, planclient.ErrNoPlan):
+		return "create one with `upgrade-manager start`"
+	case badVersionFile && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
+		return "give a version.yaml or the URL of an ISO"
+	case badVersionFile:
+		return "the cluster needs an ISO at a URL, which `isotool serve` can give it"
+	case checksumConflict:
+		return "then correct --sha512 or the version.yaml"
 	}
 	return ""
 }

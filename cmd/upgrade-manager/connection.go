@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
 )
 
 // connection finds the cluster as kubectl does, or else from inside a pod.
@@ -35,21 +35,22 @@ func (c *connection) restConfig() (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; check --kubeconfig and --context", err)
 	}
-	// The API server's own fairness paces us; the client's default of 5 requests a second
-	// would add minutes to each round of Jobs on a large cluster.
+	// The client's default limit of 5 requests a second would add minutes to each round of Jobs
+	// on a large cluster. The API server's priority and fairness limits us instead.
 	config.QPS = -1
 	return config, nil
 }
 
-func (c *connection) operator() (*orchestrator.Operator, error) {
+func (c *connection) planClient() (*planclient.Client, error) {
 	config, err := c.restConfig()
 	if err != nil {
 		return nil, err
 	}
 	config.WarningHandler = rest.NoWarnings{}
-	operator, err := orchestrator.NewOperator(config)
-	if err == nil && c.dial != nil {
-		operator.Dial = c.dial
+	plans, err := planclient.New(config)
+	if err != nil {
+		return nil, err
 	}
-	return operator, err
+	plans.Dial = c.dial
+	return plans, nil
 }

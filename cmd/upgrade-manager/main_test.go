@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/upgrade-manager/internal/multus"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -53,9 +55,12 @@ func TestBadInputGetsOneLine(t *testing.T) {
 		{[]string{"start"}, cli.ExitUsage, "accepts 1 arg"},
 		{[]string{"start", iso, "--sha512", ""}, cli.ExitUsage, "--sha512: "},
 		{[]string{"start", iso, "--payload", "other"}, cli.ExitUsage, "toolkit or iso"},
-		{[]string{"start", "absent.yaml"}, cli.ExitFailed, "absent.yaml: no such file"},
+		{[]string{"start", "absent.yaml"}, cli.ExitFailed, "absent.yaml: no such file or directory; give a version.yaml or the URL of an ISO"},
+		{[]string{"start", writeFile(t, "local.iso", strings.Repeat("x", metadata.MaxDocumentSize+1))}, cli.ExitFailed, "`isotool serve` can give it"},
+		{[]string{"start", "http://"}, cli.ExitUsage, "not a valid URL"},
 		{[]string{"start", writeFile(t, "other.yaml", "kind: Pod")}, cli.ExitFailed, `other.yaml: no resource with "kind: Version"`},
 		{[]string{"start", version, "--sha512", strings.Repeat("b", 128)}, cli.ExitFailed, "another checksum"},
+		{[]string{"start", version, "--sha512", strings.Repeat("b", 128)}, cli.ExitFailed, "correct --sha512"},
 		{[]string{"status", "-o", "yaml"}, cli.ExitUsage, "use text or json"},
 		{[]string{"status"}, cli.ExitFailed, "check --kubeconfig"},
 		{[]string{"multus-skip", "toggle"}, cli.ExitUsage, "invalid argument"},
@@ -70,24 +75,24 @@ func TestBadInputGetsOneLine(t *testing.T) {
 
 func TestMultusSkipFile(t *testing.T) {
 	root := t.TempDir()
-	path := filepath.Join(root, multusSkipFile)
-	chore := func(action string) {
+	path := filepath.Join(root, multus.SkipFile)
+	multusSkip := func(action string) {
 		require.Equal(t, result{}, execute(t.Context(), &connection{}, "multus-skip", action, "--host-root", root))
 	}
-	chore("create")
+	multusSkip("create")
 	assert.NoDirExists(t, filepath.Dir(path), "a worker has no manifests folder, and gets none")
 
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	chore("create")
-	chore("create")
+	multusSkip("create")
+	multusSkip("create")
 	assert.FileExists(t, path)
-	chore("remove")
-	chore("remove")
+	multusSkip("remove")
+	multusSkip("remove")
 	assert.NoFileExists(t, path)
 
 	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	chore("create")
-	chore("remove")
+	multusSkip("create")
+	multusSkip("remove")
 	assert.FileExists(t, path, "an administrator's own file stays")
 }
 
@@ -96,7 +101,7 @@ func TestStatusText(t *testing.T) {
 Upgrade:  v1.7.1 to v1.8.0
 Phase:    Failed
 Cause:    NodeUpgradeFailed: node2: its last lines:
-           [31mred
+          "\x1b[31mred"
 Next:     repair the cause, then run: upgrade-manager resume up
 
 PHASE         STATE    TIME

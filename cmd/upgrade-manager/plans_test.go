@@ -43,7 +43,7 @@ func operatorOf(t *testing.T, c *simcluster.Cluster) func(args ...string) result
 func TestStartWatchAndResume(t *testing.T) {
 	c := simcluster.New(t, 2)
 	run := operatorOf(t, c)
-	assert.Contains(t, run("status").stderr, "the cluster has no UpgradePlan")
+	assert.Contains(t, run("status").stderr, "the cluster has no UpgradePlan; create one with `upgrade-manager start`")
 	c.Follow(simcluster.Script{Jobs: map[string]simcluster.Fate{"pre-drain node1": {Fails: true, Log: "a VM would not migrate"}}})
 	c.Animate()
 	startManager(t, c)
@@ -102,7 +102,7 @@ func TestDryRunChecksAndChangesNothing(t *testing.T) {
 	c.Apply("{apiVersion: v1, kind: Node, metadata: {name: node2}, spec: {unschedulable: false}}")
 	script.Kubelet = func(string) simcluster.Kubelet { return simcluster.Kubelet{Silent: true} }
 	c.Follow(script)
-	assert.Equal(t, cli.ExitFailed, run("start", isoURL, "--dry-run").code, "no answer is neither yes nor no")
+	assert.Equal(t, cli.ExitFailed, run("start", isoURL, "--dry-run").code, "a kubelet that does not answer is an error, not a refusal")
 
 	c.Follow(simcluster.Script{})
 	assert.Equal(t, cli.ExitDone, run("start", isoURL, "--name", "up", "--sha512", strings.ToUpper(c.SampleSum()), "--stream").code)

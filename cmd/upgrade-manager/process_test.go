@@ -34,7 +34,7 @@ func startManager(t *testing.T, c *simcluster.Cluster) *os.Process {
 	manager.Env, manager.Stderr = []string{"ENABLE_WEBHOOKS=false", listenerVariable + "=" + c.CertificateAddress()}, &log
 	require.NoError(t, manager.Start())
 	t.Cleanup(func() {
-		_, _ = manager.Process.Kill(), manager.Wait() // It has ended either way.
+		_, _ = manager.Process.Kill(), manager.Wait() // Both fail only because the process has ended.
 		if t.Failed() {
 			t.Logf("the manager's log:\n%s", &log)
 		}

@@ -3,12 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
 )
 
 func newResumeCommand(cluster *connection) *cobra.Command {
@@ -17,15 +16,15 @@ func newResumeCommand(cluster *connection) *cobra.Command {
 		Short: "Retry the node Job that failed in the middle of the node roll, and carry on",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			operator, err := cluster.operator()
+			plans, err := cluster.planClient()
 			if err != nil {
 				return err
 			}
-			plan, err := operator.Find(cmd.Context(), strings.Join(args, ""))
+			plan, err := plans.Find(cmd.Context(), planName(args))
 			if err != nil {
 				return err
 			}
-			if err := operator.Resume(cmd.Context(), plan); errors.Is(err, orchestrator.ErrNotResumable) {
+			if err := plans.Resume(cmd.Context(), plan); errors.Is(err, planclient.ErrNotResumable) {
 				return cli.AnswerNo(err)
 			} else if err != nil {
 				return err

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -48,7 +48,7 @@ this process reaches the plan's repo.`,
 	flags.IntVar(&webhooks.Port, "webhook-port", 9443, "port of the webhooks")
 	flags.StringVar(&webhooks.Service, "webhook-service", "upgrade-manager-webhook", "Service in front of the webhooks")
 	flags.StringVar(&webhooks.Secret, "webhook-secret", "upgrade-manager-webhook-tls", "Secret in which to keep the webhooks' certificate")
-	flags.StringVar(&webhooks.Configuration, "webhook-configuration", "upgrade-manager", "mutating and validating webhook configuration to put the CA in")
+	flags.StringVar(&webhooks.Configuration, "webhook-configuration", "upgrade-manager", "mutating and validating webhook configuration into which the webhooks' CA is written")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := checkRunFlags(config); err != nil {
@@ -82,7 +82,7 @@ func checkRunFlags(config orchestrator.Config) error {
 		return fmt.Errorf("--payload is %q; use toolkit or iso", config.Payload)
 	case !slices.Contains([]corev1.PullPolicy{corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}, config.ImagePullPolicy):
 		return fmt.Errorf("--image-pull-policy is %q; use Always, IfNotPresent or Never", config.ImagePullPolicy)
-	case config.RepoURL != "" && !isotool.IsURL(config.RepoURL):
+	case config.RepoURL != "" && !httpio.IsURL(config.RepoURL):
 		return errors.New("--repo-url must be an http or https URL")
 	case config.JobBackoffLimit < 0 || config.PodStartDeadline <= 0:
 		return errors.New("--job-backoff-limit must not be negative, and --pod-start-deadline must be above zero")

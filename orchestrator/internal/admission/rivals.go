@@ -37,7 +37,7 @@ func Rivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Upgrade
 		case owner != "" && upgrade.DeletionTimestamp == nil:
 			// A plan created this Upgrade. If that plan still exists, the loop above has judged it.
 			if !slices.ContainsFunc(plans.Items, func(other upgradeplan.UpgradePlan) bool { return other.UID == owner }) {
-				rivals = append(rivals, fmt.Sprintf("Upgrade %s was left by a plan that was given up in the middle of the node roll; deleting it makes Rancher restart the remaining nodes undrained, so stop their VMs first", upgrade.Name))
+				rivals = append(rivals, fmt.Sprintf("Upgrade %s was left by a plan that was given up in the middle of the node roll; deleting it makes Rancher restart the remaining nodes without draining them, so stop their VMs first", upgrade.Name))
 			}
 		default:
 			rivals = append(rivals, fmt.Sprintf("the built-in Upgrade %s is running or cleaning up; wait until it ends", upgrade.Name))
