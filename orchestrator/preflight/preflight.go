@@ -1,7 +1,7 @@
 // Package preflight checks whether a Harvester cluster is fit to upgrade. It only reads, and
 // it does not know how the upgrade will be started.
 //
-// The table in this file lists the checks. Each subject, such as nodes or volumes, has a file.
+// docs/upgrade-plan.md lists the checks by ID. Each subject, such as nodes or volumes, has a file.
 package preflight
 
 import (
