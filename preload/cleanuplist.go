@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -14,16 +13,17 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// MaxCleanupListSize bounds a saved cleanup list. Real ones are about 10 KB.
-const MaxCleanupListSize = 16 << 20
+// maxCleanupListSize bounds a saved cleanup list. Real ones are about 10 KB.
+const maxCleanupListSize = 16 << 20
 
 // ErrNewerRelease refuses a cleanup whose old and new releases are the wrong way round.
 var ErrNewerRelease = errors.New("cleanup removes an older release's images")
 
-// Harvester's retain list. Longhorn volumes and logging stay on their old images after an
+// retainList is Harvester's own. Longhorn volumes and logging stay on their old images after an
 // upgrade, VMs mount the vmdp driver disk, and the next upgrade starts from harvester-upgrade.
 var retainList = []string{
 	"harvester-upgrade",
@@ -40,13 +40,13 @@ func Retained(name string) bool {
 	return slices.Contains(retainList, path.Base(repository))
 }
 
-// CleanupList names the images of an earlier release that the new one has no use for.
-func CleanupList(from Side, release api.Release) (api.Cleanup, error) {
-	to, err := ReleaseSide(release)
+// CleanupList names the images of an earlier release that the new one does not use.
+func CleanupList(from ImageSet, release api.Release) (api.Cleanup, error) {
+	to, err := ReleaseImageSet(release)
 	if err != nil {
 		return api.Cleanup{}, err
 	}
-	if newer(from.Label, to.Label) {
+	if isNewer(from.Label, to.Label) {
 		return api.Cleanup{}, fmt.Errorf("%w, and %s is newer than the repo's %s; give the version that the cluster upgraded from",
 			ErrNewerRelease, from.Label, to.Label)
 	}
@@ -57,42 +57,22 @@ func CleanupList(from Side, release api.Release) (api.Cleanup, error) {
 	}, nil
 }
 
-// PreviousSide gives the images of a version that a release lists, or for api.AllPrevious
-// those of every older one. iso holds the release's files.
-func PreviousSide(release api.Release, from string, iso fs.FS) (Side, error) {
-	if _, err := CurrentImages(release); err != nil {
-		return Side{}, err
-	}
-	side := Side{Label: from}
-	versions := []string{from}
-	if from == api.AllPrevious {
-		versions = slices.DeleteFunc(slices.Clone(release.UpgradeFrom), func(v string) bool { return newer(v, release.Version()) })
-	}
-	for _, version := range versions {
-		names, err := metadata.ReadListedVersion(iso, version)
-		if err != nil {
-			return Side{}, err
-		}
-		side.Names = append(side.Names, names...)
-	}
-	return side, nil
-}
-
-// newer compares x.y.z alone, because Harvester's order of prereleases puts rc9 after rc10.
-func newer(a, b string) bool {
+// isNewer reports whether a is a later version than b. Development builds and the names of
+// list files have no order, and build metadata does not count.
+func isNewer(a, b string) bool {
 	if metadata.IsDevVersion(a) || metadata.IsDevVersion(b) {
 		return false
 	}
-	a, _, _ = strings.Cut(a, "-")
-	b, _, _ = strings.Cut(b, "-")
+	a, _, _ = strings.Cut(a, "+")
+	b, _, _ = strings.Cut(b, "+")
 	return !metadata.SameVersion(a, b) && metadata.CompareVersions(a, b) > 0
 }
 
-// ParseCleanupList reads a saved answer of /api/v1/cleanup. Remove may have been edited,
-// since a node checks it against Current; a list whose Current was edited or cut is refused.
+// ParseCleanupList reads a saved answer of /api/v1/cleanup. Remove may have been edited, since
+// a node checks it against Current. A list whose Current was edited or truncated is refused.
 func ParseCleanupList(r io.Reader) (api.Cleanup, error) {
 	const again = "save the answer of /api/v1/cleanup again"
-	text, err := textfile.Read(r, MaxCleanupListSize)
+	text, err := textfile.Read(r, maxCleanupListSize)
 	if err != nil {
 		return api.Cleanup{}, err
 	}
@@ -114,13 +94,14 @@ func ParseCleanupList(r io.Reader) (api.Cleanup, error) {
 			}
 		}
 	}
-	if err := checkSeal(list); err != nil {
+	if err := checkCurrentDigest(list); err != nil {
 		return api.Cleanup{}, fmt.Errorf("%w; %s", err, again)
 	}
 	return list, nil
 }
 
-func checkSeal(list api.Cleanup) error {
+// checkCurrentDigest verifies that the list of images to keep is still the one that the repo wrote.
+func checkCurrentDigest(list api.Cleanup) error {
 	if len(list.Current) == 0 {
 		return errors.New(`the plan does not name the new release's images under "current", so nothing is safe to remove`)
 	}
@@ -131,5 +112,5 @@ func checkSeal(list api.Cleanup) error {
 }
 
 func namesDigest(names []string) string {
-	return digest.FromString(strings.Join(sortedUnique(names), "\n") + "\n").String()
+	return digest.FromString(strings.Join(set.SortedUnique(names), "\n") + "\n").String()
 }

@@ -1,42 +1,62 @@
-// Package preload works out what a node lacks for a release and what it can drop afterwards.
-// Everything here is a pure function of the release's documents and an Inventory of the
-// node; package node carries the results out on containerd.
 package preload
 
 import (
+	"io/fs"
 	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// Side is one side of a Diff. A bare image list has only Label and Names.
-type Side struct {
+// ImageSet is the images of one release or list file. A list file gives only Label and Names.
+type ImageSet struct {
 	// Label is the version, or the name of the list file.
 	Label string
 	// Names holds normalised image names, in any order.
 	Names []string
 	// Components holds the values of the release file.
 	Components map[string]string
-	// Images is the catalog of the side's archives.
+	// Images is the catalog of the release's archives.
 	Images []api.Image
 }
 
-// ReleaseSide describes a release without its catalog. It fails as CurrentImages does.
-func ReleaseSide(release api.Release) (Side, error) {
+// ReleaseImageSet describes a release without its catalog. It fails as CurrentImages does.
+func ReleaseImageSet(release api.Release) (ImageSet, error) {
 	names, err := CurrentImages(release)
-	return Side{Label: release.Version(), Names: names, Components: release.Release}, err
+	return ImageSet{Label: release.Version(), Names: names, Components: release.Release}, err
+}
+
+// PreviousImageSet returns the images of an earlier version that a release lists. For
+// api.AllPrevious it returns those of every older one. iso holds the release's files.
+func PreviousImageSet(release api.Release, from string, iso fs.FS) (ImageSet, error) {
+	if _, err := CurrentImages(release); err != nil {
+		return ImageSet{}, err
+	}
+	previous := ImageSet{Label: from}
+	versions := []string{from}
+	if from == api.AllPrevious {
+		versions = slices.DeleteFunc(slices.Clone(release.UpgradeFrom), func(v string) bool { return isNewer(v, release.Version()) })
+	}
+	for _, version := range versions {
+		names, err := metadata.ReadListedVersion(iso, version)
+		if err != nil {
+			return ImageSet{}, err
+		}
+		previous.Names = append(previous.Names, names...)
+	}
+	return previous, nil
 }
 
 // Diff compares two releases.
-func Diff(from, to Side) api.Diff {
+func Diff(from, to ImageSet) api.Diff {
 	diff := api.Diff{From: from.Label, To: to.Label, Components: diffComponents(from.Components, to.Components)}
-	diff.Kept, diff.Removed = partition(from.Names, setOf(to.Names).has)
-	_, diff.Added = partition(to.Names, setOf(from.Names).has)
-	diff.Retained, diff.Cleanup = partition(diff.Removed, Retained)
+	diff.Kept, diff.Removed = set.Partition(from.Names, set.Of(to.Names).Has)
+	_, diff.Added = set.Partition(to.Names, set.Of(from.Names).Has)
+	diff.Retained, diff.Cleanup = set.Partition(diff.Removed, Retained)
 	diff.Retagged = retags(diff.Removed, diff.Added)
 	if len(from.Images) > 0 && len(to.Images) > 0 {
 		diff.Bytes = diffBytes(layersByDiffID(from.Images), layersByDiffID(to.Images))
@@ -49,7 +69,7 @@ func diffComponents(from, to map[string]string) []api.ComponentChange {
 	if len(from) == 0 || len(to) == 0 {
 		return changes
 	}
-	for _, key := range sortedUnique(slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))) {
+	for _, key := range set.SortedUnique(slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))) {
 		changes = append(changes, api.ComponentChange{Name: key, From: from[key], To: to[key]})
 	}
 	return changes

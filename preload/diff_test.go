@@ -18,12 +18,12 @@ import (
 )
 
 func TestDiff(t *testing.T) {
-	from := preload.Side{
+	from := preload.ImageSet{
 		Label: "v1", Components: map[string]string{"rancher": "v2.13", "installer": "abc"},
 		Names:  []string{"r.io/app:1", "r.io/gone:1", "r.io/same:1", "r.io/suse/vmdp:1", "r.io/app:1"},
 		Images: []api.Image{image("r.io/app:1", "base", "old")},
 	}
-	to := preload.Side{
+	to := preload.ImageSet{
 		Label: "v2", Components: map[string]string{"rancher": "v2.14"},
 		Names:  []string{"r.io/same:1", "r.io/app:2", "r.io/new:1"},
 		Images: []api.Image{image("r.io/app:2", "base", "new"), image("r.io/new:1", "new", "more")},
@@ -52,7 +52,7 @@ func TestRealListsGiveTheLoggedCleanup(t *testing.T) {
 		require.NoError(t, err)
 		return names
 	}
-	old := preload.Side{Label: "v1.4.3", Names: read("releases/v1.4.3/image_list_all.txt")}
+	old := preload.ImageSet{Label: "v1.4.3", Names: read("releases/v1.4.3/image_list_all.txt")}
 	list, err := preload.CleanupList(old, release("v1.5.1", read("releases/v1.5.1/image_list_all.txt")...))
 	require.NoError(t, err)
 	assert.Len(t, list.Remove, 77)
@@ -60,7 +60,7 @@ func TestRealListsGiveTheLoggedCleanup(t *testing.T) {
 }
 
 func TestCleanupListRefusesWhatWouldRemoveNeededImages(t *testing.T) {
-	old := preload.Side{Label: "v1.7.1", Names: []string{"r.io/app:1"}}
+	old := preload.ImageSet{Label: "v1.7.1", Names: []string{"r.io/app:1"}}
 
 	netInstall := release("v1.8.0", "r.io/repo:1")
 	netInstall.Kind = api.KindNetInstall
@@ -74,8 +74,31 @@ func TestCleanupListRefusesWhatWouldRemoveNeededImages(t *testing.T) {
 
 	_, err = preload.CleanupList(old, release("v1.7.0", "r.io/app:0"))
 	assert.ErrorIs(t, err, preload.ErrNewerRelease)
-	_, err = preload.CleanupList(preload.Side{Label: "v1.8.0-rc9"}, release("v1.8.0-rc10", "r.io/app:0"))
-	assert.NoError(t, err)
+}
+
+func TestCleanupListOrdersVersionsByTheOneRule(t *testing.T) {
+	for _, c := range []struct {
+		from, to string
+		refused  bool
+	}{
+		{"v1.8.0-rc9", "v1.8.0-rc10", false},
+		{"v1.8.0-rc10", "v1.8.0", false},
+		{"v1.8.0", "1.8.0", false},
+		{"v1.8.0-rc1+b", "v1.8.0-rc1+a", false},
+		{"f024f49a", "v1.8.0", false},
+		{"v1.8.0", "master-head", false},
+		{"old-images.txt", "v1.8.0", false},
+		{"v1.8.0-rc10", "v1.8.0-rc9", true},
+		{"v1.8.0", "v1.8.0-rc3", true},
+		{"v1.10.0", "v1.9.0", true},
+	} {
+		_, err := preload.CleanupList(preload.ImageSet{Label: c.from}, release(c.to, "r.io/app:0"))
+		if c.refused {
+			assert.ErrorIs(t, err, preload.ErrNewerRelease, c)
+		} else {
+			assert.NoError(t, err, c)
+		}
+	}
 }
 
 func TestAllPreviousTakesOnlyOlderVersions(t *testing.T) {
@@ -85,7 +108,7 @@ func TestAllPreviousTakesOnlyOlderVersions(t *testing.T) {
 	for _, version := range target.UpgradeFrom {
 		iso[metadata.ListArchiveDir+"/"+version+"/image_list_all.txt"] = &fstest.MapFile{Data: []byte("r.io/app:" + version)}
 	}
-	side, err := preload.PreviousSide(target, api.AllPrevious, iso)
+	side, err := preload.PreviousImageSet(target, api.AllPrevious, iso)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"r.io/app:v1.6.0", "r.io/app:v1.7.0"}, side.Names)
 }

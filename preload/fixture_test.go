@@ -50,7 +50,7 @@ func release(version string, names ...string) api.Release {
 
 func cleanupList(t *testing.T, old []string, current ...string) api.Cleanup {
 	t.Helper()
-	list, err := preload.CleanupList(preload.Side{Label: "v1.7.1", Names: old}, release("v1.8.0", current...))
+	list, err := preload.CleanupList(preload.ImageSet{Label: "v1.7.1", Names: old}, release("v1.8.0", current...))
 	require.NoError(t, err)
 	return list
 }
@@ -59,14 +59,14 @@ func cleanupList(t *testing.T, old []string, current ...string) api.Cleanup {
 func nodeWith(images ...api.Image) preload.Inventory {
 	inv := preload.Inventory{Images: map[string]preload.NodeImage{}, Blobs: map[digest.Digest]int64{}}
 	for _, image := range images {
-		held := preload.NodeImage{ID: image.ID, Target: image.OriginalManifest}
-		inv.Blobs[image.ID], inv.Blobs[held.Target.Digest] = documentSize, documentSize
+		onNode := preload.NodeImage{ID: image.ID, Target: image.OriginalManifest}
+		inv.Blobs[image.ID], inv.Blobs[onNode.Target.Digest] = documentSize, documentSize
 		for _, layer := range image.Layers {
-			held.Layers, held.DiffIDs = append(held.Layers, layer.Original), append(held.DiffIDs, layer.DiffID)
+			onNode.Layers, onNode.DiffIDs = append(onNode.Layers, layer.Original), append(onNode.DiffIDs, layer.DiffID)
 			inv.Blobs[layer.DiffID] = plainSize
 		}
-		for _, held.Name = range []string{image.Name, image.ID.String()} {
-			inv.Images[held.Name] = held
+		for _, onNode.Name = range []string{image.Name, image.ID.String()} {
+			inv.Images[onNode.Name] = onNode
 		}
 	}
 	return inv

@@ -8,6 +8,8 @@ import (
 	"github.com/opencontainers/image-spec/identity"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -24,7 +26,7 @@ type Inventory struct {
 	Containers []Container
 }
 
-// NodeImage is one name on a node and what it leads to.
+// NodeImage is one image name on a node and the content that it refers to.
 type NodeImage struct {
 	Name   string
 	Target ocispec.Descriptor
@@ -33,15 +35,15 @@ type NodeImage struct {
 	Layers []ocispec.Descriptor
 	// DiffIDs matches Layers one to one, or is empty when the config cannot be read.
 	DiffIDs []digest.Digest
-	// PinnedByOthers reports a pin that would outlast the release of ours.
+	// PinnedByOthers reports a pin that someone else set, which stays when ours is released.
 	PinnedByOthers bool
 }
 
 // Container is a container or sandbox on a node, running or not.
 type Container struct {
-	// Name is for people.
+	// Name identifies the container in messages.
 	Name string
-	// Image is the name that it was created from; ImageID, if known, what that meant then.
+	// Image is the name that it was created from. ImageID, if known, is the ID that the name had then.
 	Image   string
 	ImageID digest.Digest
 }
@@ -51,12 +53,12 @@ func (inv Inventory) Flaw(image NodeImage) string {
 	if image.ID == "" {
 		return "its manifest is missing or unreadable"
 	}
-	if !inv.has(image.ID) || len(image.DiffIDs) != len(image.Layers) {
+	if !inv.hasBlob(image.ID) || len(image.DiffIDs) != len(image.Layers) {
 		return "its config is missing or unreadable"
 	}
 	lacking := 0
 	for _, layer := range image.Layers {
-		if !inv.has(layer.Digest) {
+		if !inv.hasBlob(layer.Digest) {
 			lacking++
 		}
 	}
@@ -66,32 +68,32 @@ func (inv Inventory) Flaw(image NodeImage) string {
 	return ""
 }
 
-// CanRun reports whether a container can start from an image without a pull. That holds for a
-// whole image, and for an unpacked one: a pull fetches no layer that is unpacked already.
+// CanRun reports whether a container can start from an image without a pull. That is true of a
+// complete image, and of an unpacked one, whose layers a pull may never have stored.
 func (inv Inventory) CanRun(image NodeImage) bool {
 	return inv.Flaw(image) == "" || len(image.DiffIDs) > 0 && inv.Unpacked[identity.ChainID(image.DiffIDs)]
 }
 
 // state says how much of an image the node holds. An empty id matches any.
 func (inv Inventory) state(name string, id digest.Digest) (state api.ImageState, detail string) {
-	held, ok := inv.Images[name]
+	onNode, ok := inv.Images[name]
 	if !ok {
 		return api.ImageMissing, "it is not on this node"
 	}
-	if id != "" && held.ID != "" && held.ID != id {
-		return api.ImageDifferent, fmt.Sprintf("its ID is %s, and the release's is %s", held.ID, id)
+	if id != "" && onNode.ID != "" && onNode.ID != id {
+		return api.ImageDifferent, fmt.Sprintf("its ID is %s, and the release's is %s", onNode.ID, id)
 	}
-	if flaw := inv.Flaw(held); flaw != "" {
+	if flaw := inv.Flaw(onNode); flaw != "" {
 		return api.ImageIncomplete, flaw
 	}
 	// The kubelet asks for the image by ID, so that name must not lead to a broken copy.
-	if byID, ok := inv.Images[held.ID.String()]; ok && inv.Flaw(byID) != "" {
+	if byID, ok := inv.Images[onNode.ID.String()]; ok && inv.Flaw(byID) != "" {
 		return api.ImageIncomplete, "under its ID, " + inv.Flaw(byID)
 	}
 	return api.ImagePresent, ""
 }
 
-func (inv Inventory) has(blob digest.Digest) bool {
+func (inv Inventory) hasBlob(blob digest.Digest) bool {
 	_, ok := inv.Blobs[blob]
 	return ok
 }
@@ -104,8 +106,23 @@ func (image NodeImage) identity() digest.Digest {
 	return image.Target.Digest
 }
 
-// users maps the identity of each image in use to one of its containers.
-func (inv Inventory) users() map[digest.Digest]string {
+// NamesInUse returns, sorted, every name of the images that have a container on the node.
+func (inv Inventory) NamesInUse() []string {
+	var names []string
+	for _, container := range inv.Containers {
+		names = append(names, container.Image)
+	}
+	containers := inv.containerByImage()
+	for name, image := range inv.Images {
+		if _, used := containers[image.identity()]; used {
+			names = append(names, name)
+		}
+	}
+	return set.SortedUnique(names)
+}
+
+// containerByImage maps the identity of each image in use to one of its containers.
+func (inv Inventory) containerByImage() map[digest.Digest]string {
 	users := map[digest.Digest]string{}
 	for _, container := range inv.Containers {
 		if image, ok := inv.Images[container.Image]; ok {
@@ -118,25 +135,11 @@ func (inv Inventory) users() map[digest.Digest]string {
 	return users
 }
 
+func repositoryOf(name string) string {
+	repository, _ := metadata.SplitName(name)
+	return repository
+}
+
 func isID(name string) bool { return strings.HasPrefix(name, "sha256:") }
 
 func isTag(name string) bool { return !isID(name) && !strings.Contains(name, "@") }
-
-// Audit lists the wanted images that a node lacks or holds incomplete. An image that the
-// repo cannot serve has no known ID, so any whole image of its name passes.
-func Audit(wanted Wanted, inv Inventory) api.AuditResult {
-	result := api.AuditResult{Faults: []api.AuditFault{}}
-	check := func(name string, id digest.Digest) {
-		result.Checked++
-		if state, detail := inv.state(name, id); state != api.ImagePresent {
-			result.Faults = append(result.Faults, api.AuditFault{Name: name, State: state, Detail: detail})
-		}
-	}
-	for _, image := range wanted.Images {
-		check(image.Name, image.ID)
-	}
-	for _, image := range wanted.Unavailable {
-		check(image.Name, "")
-	}
-	return result
-}

@@ -9,6 +9,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/imageplan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -23,29 +25,16 @@ type Plan struct {
 	BytesReused int64
 }
 
-// Step is the work for one name.
-type Step struct {
-	Image api.Image
-	State api.ImageState
-	// Existing is a whole manifest of this image on the node. With it only names are written.
-	Existing *ocispec.Descriptor
-	// Layers is the form that each layer is to have: the node's own where it has one.
-	Layers []ocispec.Descriptor
-	// Original reports that the image is to be stored as its archive holds it.
-	Original     bool
-	BytesToFetch int64
-}
-
 // NewPlan plans a preload. With stageRKE2, RKE2 will import its archives itself, so its
 // images get the archive's own manifests and layers and are stored only once.
 func NewPlan(wanted Wanted, inv Inventory, stageRKE2 bool) Plan {
-	p := planner{inv: inv, forms: inv.layerForms(), counted: set[digest.Digest]{}, byID: map[digest.Digest][]NodeImage{}}
+	p := planner{inv: inv, layerBlobs: inv.layerBlobs(), counted: set.Set[digest.Digest]{}, byID: map[digest.Digest][]NodeImage{}}
 	for _, name := range slices.Sorted(maps.Keys(inv.Images)) {
 		if image := inv.Images[name]; inv.Flaw(image) == "" {
 			p.byID[image.ID] = append(p.byID[image.ID], image)
 		}
 	}
-	// Original layers are fixed first, so that other images can share them.
+	// Original layers are chosen first, so that other images can share them.
 	for _, original := range []bool{true, false} {
 		for _, image := range wanted.Images {
 			if original == (stageRKE2 && (wanted.rke2[image.Name] || image.Group == metadata.GroupRKE2)) {
@@ -57,7 +46,7 @@ func NewPlan(wanted Wanted, inv Inventory, stageRKE2 bool) Plan {
 	return p.plan
 }
 
-// Images gives each step's outline.
+// Images returns the state of each image and the bytes to fetch for it.
 func (p Plan) Images() []api.PreloadImage {
 	images := make([]api.PreloadImage, len(p.Steps))
 	for i, step := range p.Steps {
@@ -66,87 +55,72 @@ func (p Plan) Images() []api.PreloadImage {
 	return images
 }
 
-// Manifest returns the repo's manifest that lists exactly the step's layers. There is none
-// when the step mixes the repo's layers with the node's own.
-func (s Step) Manifest() (ocispec.Descriptor, bool) {
-	switch {
-	case hasOriginalLayers(s.Image, s.Layers):
-		return s.Image.OriginalManifest, true
-	case slices.EqualFunc(s.Layers, s.Image.Layers, func(d ocispec.Descriptor, l api.Layer) bool { return d.Digest == l.Blob.Digest }):
-		return s.Image.Manifest, true
-	}
-	return ocispec.Descriptor{}, false
-}
-
-func hasOriginalLayers(image api.Image, layers []ocispec.Descriptor) bool {
-	return slices.EqualFunc(layers, image.Layers, func(d ocispec.Descriptor, l api.Layer) bool { return d.Digest == l.Original.Digest })
-}
-
 type planner struct {
 	plan Plan
 	inv  Inventory
-	// byID holds the node's whole images.
+	// byID holds the node's complete images.
 	byID map[digest.Digest][]NodeImage
-	// forms maps a diff ID to the blob that the node has for it, or will have.
-	forms   map[digest.Digest]ocispec.Descriptor
-	counted set[digest.Digest]
+	// layerBlobs maps a diff ID to the blob that the node has for it, or will have.
+	layerBlobs map[digest.Digest]ocispec.Descriptor
+	counted    set.Set[digest.Digest]
 }
 
 func (p *planner) add(image api.Image, original bool) {
-	step := Step{Image: image, Original: original}
+	step := imageplan.Step{Image: image, Original: original}
 	step.State, _ = p.inv.state(image.Name, image.ID)
-	if existing, ok := p.existing(image, original); ok {
+	if existing, ok := p.findCopy(image, original); ok {
 		step.Existing, step.Layers = &existing.Target, existing.Layers
 	} else {
 		for _, layer := range image.Layers {
-			step.Layers = append(step.Layers, p.form(layer, original))
+			step.Layers = append(step.Layers, p.chooseBlob(layer, original))
 		}
-		step.BytesToFetch += p.need(image.Config)
+		step.BytesToFetch += p.countMissing(image.Config)
 		if manifest, ok := step.Manifest(); ok {
-			step.BytesToFetch += p.need(manifest)
+			step.BytesToFetch += p.countMissing(manifest)
 		}
 	}
 	for i, layer := range step.Layers {
-		if p.inv.has(layer.Digest) {
-			if p.counted.add(layer.Digest) {
+		if p.inv.hasBlob(layer.Digest) {
+			if p.counted.Add(layer.Digest) {
 				p.plan.BytesReused += image.Layers[i].Blob.Size
 			}
-		} else if size := p.need(layer); !original {
+		} else if size := p.countMissing(layer); !original {
 			step.BytesToFetch += size
 		}
 	}
 	p.plan.BytesToFetch += step.BytesToFetch
-	p.plan.Steps = append(p.plan.Steps, step)
+	p.plan.Steps = append(p.plan.Steps, Step(step))
 }
 
-// existing finds a whole copy of the image, under its own name if it can.
-func (p *planner) existing(image api.Image, original bool) (found NodeImage, ok bool) {
-	for _, held := range p.byID[image.ID] {
-		if len(held.Layers) != len(image.Layers) || original && !hasOriginalLayers(image, held.Layers) {
+// findCopy finds a complete copy of the image on the node, preferring the one under its own name.
+func (p *planner) findCopy(image api.Image, original bool) (found NodeImage, ok bool) {
+	for _, onNode := range p.byID[image.ID] {
+		if len(onNode.Layers) != len(image.Layers) || original && !imageplan.HasOriginalLayers(image, onNode.Layers) {
 			continue
 		}
-		if !ok || held.Name == image.Name {
-			found, ok = held, true
+		if !ok || onNode.Name == image.Name {
+			found, ok = onNode, true
 		}
 	}
 	return found, ok
 }
 
-func (p *planner) form(layer api.Layer, original bool) ocispec.Descriptor {
-	form, known := p.forms[layer.DiffID]
+// chooseBlob picks the blob that is to hold a layer, preferring one that the node already has.
+func (p *planner) chooseBlob(layer api.Layer, original bool) ocispec.Descriptor {
+	blob, known := p.layerBlobs[layer.DiffID]
 	switch {
-	case original, p.inv.has(layer.Original.Digest):
-		form = layer.Original
+	case original, p.inv.hasBlob(layer.Original.Digest):
+		blob = layer.Original
 	case !known:
-		form = layer.Blob
+		blob = layer.Blob
 	}
-	p.forms[layer.DiffID] = form
-	return form
+	p.layerBlobs[layer.DiffID] = blob
+	return blob
 }
 
-// need returns the bytes of a blob that are still to be stored and were not counted before.
-func (p *planner) need(blob ocispec.Descriptor) int64 {
-	if p.inv.has(blob.Digest) || !p.counted.add(blob.Digest) {
+// countMissing returns the bytes of a blob that are still to be stored and were not counted before.
+func (p *planner) countMissing(blob ocispec.Descriptor) int64 {
+	if p.inv.hasBlob(blob.Digest) || !p.counted.Add(blob.Digest) {
 		return 0
 	}
 	size := max(blob.Size-p.inv.Partial[blob.Digest], 0)
@@ -154,19 +128,19 @@ func (p *planner) need(blob ocispec.Descriptor) int64 {
 	return size
 }
 
-// layerForms maps diff IDs to the node's blobs, described as an OCI manifest needs them.
-func (inv Inventory) layerForms() map[digest.Digest]ocispec.Descriptor {
-	forms := map[digest.Digest]ocispec.Descriptor{}
+// layerBlobs maps diff IDs to the node's blobs, described as an OCI manifest needs them.
+func (inv Inventory) layerBlobs() map[digest.Digest]ocispec.Descriptor {
+	blobs := map[digest.Digest]ocispec.Descriptor{}
 	for _, name := range slices.Sorted(maps.Keys(inv.Images)) {
 		image := inv.Images[name]
 		for i, diffID := range image.DiffIDs {
 			layer := image.Layers[i]
-			if mediaType := ociLayerType(layer, diffID); mediaType != "" && inv.has(layer.Digest) {
-				forms[diffID] = ocispec.Descriptor{MediaType: mediaType, Digest: layer.Digest, Size: inv.Blobs[layer.Digest]}
+			if mediaType := ociLayerType(layer, diffID); mediaType != "" && inv.hasBlob(layer.Digest) {
+				blobs[diffID] = ocispec.Descriptor{MediaType: mediaType, Digest: layer.Digest, Size: inv.Blobs[layer.Digest]}
 			}
 		}
 	}
-	return forms
+	return blobs
 }
 
 // ociLayerType returns "" for a layer that cannot be shared, such as an encrypted one.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/diskspace"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -92,15 +93,15 @@ func TestUnpackingIsCountedForTheRepositoriesThatRun(t *testing.T) {
 	inv.Containers = []preload.Container{{Name: "web", Image: old.ID.String()}}
 	inv.Unpacked = map[digest.Digest]bool{digest.FromString("base"): true}
 	images := []api.Image{image("r.io/app:2", "base", "new"), image("r.io/idle:2", "other", "new")}
-	assert.EqualValues(t, plainSize, preload.UnpackBytes(preload.LikelyToRun(images, inv), inv))
+	assert.EqualValues(t, plainSize, preload.UnpackBytes(diskspace.LikelyToRun(images, inv.NamesInUse()), inv))
 	assert.EqualValues(t, 3*plainSize, preload.UnpackBytes(images, inv), "a layer on another parent is another snapshot")
 }
 
 func TestJudgeDisk(t *testing.T) {
 	disk := api.Disk{Measured: true, Path: "/var/lib", Capacity: 1000, Used: 800, Content: 20, Staged: 10, Unpack: 15, Extra: 5, ThresholdPercent: 85}
-	assert.True(t, preload.JudgeDisk(disk).Fits)
+	assert.True(t, diskspace.Judge(disk).Fits)
 	disk.Extra += 30
-	disk = preload.JudgeDisk(disk)
+	disk = diskspace.Judge(disk)
 	assert.False(t, disk.Fits)
 	assert.ErrorContains(t, &preload.NoRoomError{Disk: disk}, "88.0%, past the threshold of 85%; free 30 B on the file system of /var/lib")
 }

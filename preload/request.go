@@ -19,33 +19,34 @@ func PlanRequest(wanted Wanted, request api.PreloadRequest) (api.PreloadPlan, er
 	plan := NewPlan(wanted, inv, false)
 	answer := api.PreloadPlan{BytesToFetch: plan.BytesToFetch, BytesReused: plan.BytesReused, Images: plan.Images()}
 	for _, layer := range layersByDiffID(wanted.Images) {
-		if !inv.has(layer.Blob.Digest) {
+		if !inv.hasBlob(layer.Blob.Digest) {
 			answer.BytesUnpacked += layer.UnpackedSize
 		}
 	}
 	return answer, nil
 }
 
-// describedInventory supposes that the node holds what it says in the repo's own form.
+// describedInventory builds an inventory from a request. It assumes that the node holds each
+// layer as the blob that the repo serves.
 func describedInventory(wanted Wanted, request api.PreloadRequest) (Inventory, error) {
 	inv := Inventory{Images: map[string]NodeImage{}, Blobs: map[digest.Digest]int64{}}
 	byName, byID := map[string]api.Image{}, map[digest.Digest]api.Image{}
 	for _, image := range wanted.Images {
 		byName[image.Name], byID[image.ID] = image, image
 	}
-	for i, held := range request.Images {
-		name, err := metadata.NormalizeName(held.Name)
-		if err == nil && held.ID != "" {
-			err = held.ID.Validate()
+	for i, onNode := range request.Images {
+		name, err := metadata.NormalizeName(onNode.Name)
+		if err == nil && onNode.ID != "" {
+			err = onNode.ID.Validate()
 		}
 		if err != nil {
 			return Inventory{}, fmt.Errorf("images[%d]: %w", i, err)
 		}
-		if held.ID == "" {
-			held.ID = byName[name].ID
+		if onNode.ID == "" {
+			onNode.ID = byName[name].ID
 		}
-		image := NodeImage{Name: name, ID: held.ID}
-		if known, ok := byID[held.ID]; ok {
+		image := NodeImage{Name: name, ID: onNode.ID}
+		if known, ok := byID[onNode.ID]; ok {
 			image.Target, inv.Blobs[known.ID] = known.Manifest, known.Config.Size
 			for _, layer := range known.Layers {
 				image.Layers, image.DiffIDs = append(image.Layers, layer.Blob), append(image.DiffIDs, layer.DiffID)

@@ -5,16 +5,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// MaxWorkloadsSize bounds a dump of workloads. A pod takes about 15 KB of JSON.
-const MaxWorkloadsSize = 64 << 20
-
 // WorkloadImage is an image and the objects that name it.
 type WorkloadImage struct {
-	// Name is the full name, or the text as it stands where that is no image name.
+	// Name is the full name, or the unchanged text if that is not a valid image name.
 	Name string `json:"name"`
 	// UsedBy holds entries such as "CronJob default/backup".
 	UsedBy []string `json:"usedBy"`
@@ -36,7 +34,7 @@ func ParseWorkloads(r io.Reader) ([]WorkloadImage, error) {
 	return images, nil
 }
 
-// PullNames returns every name by which a registry of these images can be asked for one.
+// PullNames returns the names by which these images can be pulled: each tag and both digests.
 func PullNames(images []api.Image) []string {
 	var names []string
 	for _, image := range images {
@@ -46,9 +44,8 @@ func PullNames(images []api.Image) []string {
 	return names
 }
 
-// MissingImages returns the workloads' images that are not among the held names.
-func MissingImages(images []WorkloadImage, held []string) []WorkloadImage {
-	have := setOf(held)
+// MissingImages returns the workloads' images that are not among the available names.
+func MissingImages(images []WorkloadImage, available []string) []WorkloadImage {
+	have := set.Of(available)
 	return slices.DeleteFunc(append([]WorkloadImage{}, images...), func(image WorkloadImage) bool { return have[image.Name] })
 }
-

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
 // documentReader returns the next document of a file, nil for an empty one, and then io.EOF.
@@ -73,7 +73,7 @@ func yamlDocuments(text string) documentReader {
 		case err == nil, errors.Is(err, io.EOF):
 			return o, err
 		case !mismatch:
-			return nil, metadata.ExplainYAMLError(text, err)
+			return nil, yamlerr.Wrap(err)
 		case strings.Contains(err.Error(), "already defined"):
 			return nil, errDuplicateKey
 		case o == nil:

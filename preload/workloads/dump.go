@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 )
 
 // maxDumpSize bounds a dump of workloads. A pod takes about 15 KB of JSON.
@@ -26,7 +26,7 @@ func (w Workload) String() string { return w.Kind + " " + path.Join(w.Namespace,
 // Read returns the objects that name an image in the output of `kubectl get -o json` or
 // `-o yaml`, or in manifests. A ReplicaSet scaled to zero is a rollout's history and is left out.
 func Read(r io.Reader) ([]Workload, error) {
-	text, err := metadata.ReadText(r, maxDumpSize)
+	text, err := textfile.Read(r, maxDumpSize)
 	if err != nil {
 		return nil, err
 	}

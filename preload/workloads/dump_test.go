@@ -77,7 +77,7 @@ func TestReadRefusesWhatWouldLookLikeNoImages(t *testing.T) {
 	}
 }
 
-func FuzzRead(f *testing.F) {
+func FuzzReadWorkloads(f *testing.F) {
 	f.Add(workloadDump)
 	f.Add(`{"kind": "Pod", "spec": {"containers": [{"image": "a"}]}}`)
 	f.Add("kind: A\ntemplate: &t {template: *t}")

@@ -56,10 +56,10 @@ func (h *Handler) Cleanup(w http.ResponseWriter, r *http.Request) {
 
 // earlierContents describes the version ?from=. If that release is served too, it is used in
 // place of the image list in the ISO, because it also gives component versions and sizes.
-func (h *Handler) earlierContents(r *http.Request) (preload.Side, error) {
+func (h *Handler) earlierContents(r *http.Request) (preload.ImageSet, error) {
 	from, release := strings.TrimSpace(r.URL.Query().Get("from")), h.Endpoint.Release.Info()
 	if from == "" {
-		return preload.Side{}, errNoFrom
+		return preload.ImageSet{}, errNoFrom
 	}
 	for _, other := range h.AllEndpoints.Prefixed {
 		info := other.Release.Info()
@@ -69,13 +69,13 @@ func (h *Handler) earlierContents(r *http.Request) (preload.Side, error) {
 			}
 		}
 	}
-	return preload.PreviousSide(release, from, h.Endpoint.Release.Source())
+	return preload.PreviousImageSet(release, from, h.Endpoint.Release.Source())
 }
 
 // contentsOf describes an endpoint's release. It includes the layers only if the archives are
 // already indexed, and does not start indexing.
-func contentsOf(e *endpoint.Endpoint) (preload.Side, error) {
-	contents, err := preload.ReleaseSide(e.Release.Info())
+func contentsOf(e *endpoint.Endpoint) (preload.ImageSet, error) {
+	contents, err := preload.ReleaseImageSet(e.Release.Info())
 	if wanted, _ := preload.WantedImages(e.Release.Info(), e.Catalog.Images()); wanted.Err() == nil {
 		contents.Images = wanted.Images
 	}

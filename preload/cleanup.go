@@ -11,19 +11,20 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// Sweep is the fate of a node's images in a cleanup.
-type Sweep struct {
-	// Decisions covers every tag, and the other names that go or were candidates, by name.
+// NodeCleanup says which of a node's image names a cleanup removes and which it keeps.
+type NodeCleanup struct {
+	// Decisions is sorted by name. It covers every tag, and any other name that was a candidate or goes.
 	Decisions []api.CleanupDecision
 	// Removals has one entry for each image, with its names in the order in which they must
 	// go. Tags come last, so that a run that is killed leaves a name that the next one finds.
 	Removals [][]string
 }
 
-// NormalizeKeep returns the form in which NewSweep takes something to keep: an image ID, a
+// NormalizeKeep returns the form in which DecideCleanup takes an entry of its keep list: an image ID, a
 // full name, or a bare repository, which stands for all its tags.
 func NormalizeKeep(name string) (string, error) {
 	name = strings.TrimSpace(name)
@@ -40,46 +41,46 @@ func NormalizeKeep(name string) (string, error) {
 // ParseKeepList reads a file in the form of an image list, each line as NormalizeKeep takes it.
 func ParseKeepList(r io.Reader) ([]string, error) { return metadata.ParseList(r, NormalizeKeep) }
 
-// NewSweep decides which of a node's names a cleanup list may take. It refuses a list whose
-// Current is not as the repo wrote it.
-func NewSweep(list api.Cleanup, inv Inventory, keep []string) (Sweep, error) {
-	if err := checkSeal(list); err != nil {
-		return Sweep{}, err
+// DecideCleanup decides which of a node's names a cleanup list may remove. It refuses a
+// list whose Current is not as the repo wrote it.
+func DecideCleanup(list api.Cleanup, inv Inventory, keep []string) (NodeCleanup, error) {
+	if err := checkCurrentDigest(list); err != nil {
+		return NodeCleanup{}, err
 	}
-	s := sweeper{
-		list: list, current: setOf(list.Current), keep: setOf(keep), users: inv.users(),
-		candidates: setOf(slices.Concat(list.Remove, list.Retained)),
+	rules := cleanupRules{
+		list: list, current: set.Of(list.Current), keep: set.Of(keep), users: inv.containerByImage(),
+		candidates: set.Of(slices.Concat(list.Remove, list.Retained)),
 	}
 	byIdentity := map[digest.Digest][]NodeImage{}
 	for _, name := range slices.Sorted(maps.Keys(inv.Images)) {
 		image := inv.Images[name]
 		byIdentity[image.identity()] = append(byIdentity[image.identity()], image)
 	}
-	sweep := Sweep{Decisions: []api.CleanupDecision{}}
+	cleanup := NodeCleanup{Decisions: []api.CleanupDecision{}}
 	for _, id := range slices.Sorted(maps.Keys(byIdentity)) {
-		decisions, removals := s.decide(byIdentity[id])
-		sweep.Decisions = append(sweep.Decisions, decisions...)
+		decisions, removals := rules.decide(byIdentity[id])
+		cleanup.Decisions = append(cleanup.Decisions, decisions...)
 		if len(removals) > 0 {
-			sweep.Removals = append(sweep.Removals, removals)
+			cleanup.Removals = append(cleanup.Removals, removals)
 		}
 	}
-	slices.SortFunc(sweep.Decisions, func(a, b api.CleanupDecision) int { return cmp.Compare(a.Name, b.Name) })
-	return sweep, nil
+	slices.SortFunc(cleanup.Decisions, func(a, b api.CleanupDecision) int { return cmp.Compare(a.Name, b.Name) })
+	return cleanup, nil
 }
 
-type sweeper struct {
+type cleanupRules struct {
 	list                      api.Cleanup
-	current, candidates, keep set[string]
+	current, candidates, keep set.Set[string]
 	users                     map[digest.Digest]string
 }
 
-// decide settles all names of one image.
-func (s sweeper) decide(names []NodeImage) (decisions []api.CleanupDecision, removals []string) {
+// decide makes the decisions for all names of one image.
+func (r cleanupRules) decide(names []NodeImage) (decisions []api.CleanupDecision, removals []string) {
 	var going, aliases []string
 	for _, image := range names {
-		if !isTag(image.Name) && (isID(image.Name) || !s.candidates[image.Name]) {
+		if !isTag(image.Name) && (isID(image.Name) || !r.candidates[image.Name]) {
 			aliases = append(aliases, image.Name)
-		} else if reason := s.reasonToKeep(image, names); reason != "" {
+		} else if reason := r.reasonToKeep(image, names); reason != "" {
 			decisions = append(decisions, api.CleanupDecision{Name: image.Name, Reason: reason})
 		} else {
 			going = append(going, image.Name)
@@ -88,9 +89,9 @@ func (s sweeper) decide(names []NodeImage) (decisions []api.CleanupDecision, rem
 	if len(going) == 0 {
 		return decisions, nil
 	}
-	reason := "not in " + s.list.To
-	if survivor := s.survivor(decisions, aliases, going); survivor != "" {
-		reason += "; only this name goes, the image stays as " + survivor
+	reason := "not in " + r.list.To
+	if remainingName := r.remainingName(decisions, aliases, going); remainingName != "" {
+		reason += "; only this name goes, the image stays as " + remainingName
 		aliases = nil
 	}
 	for _, name := range going {
@@ -102,15 +103,15 @@ func (s sweeper) decide(names []NodeImage) (decisions []api.CleanupDecision, rem
 	return decisions, append(aliases, going...)
 }
 
-// survivor returns a name under which the image stays, or "".
-func (s sweeper) survivor(kept []api.CleanupDecision, aliases, going []string) string {
+// remainingName returns a name under which the image stays on the node, or "" if it goes.
+func (r cleanupRules) remainingName(kept []api.CleanupDecision, aliases, going []string) string {
 	if len(kept) > 0 {
 		return kept[0].Name
 	}
 	for _, alias := range aliases {
 		// A digest name in another repository was pulled by someone else.
 		ours := slices.ContainsFunc(going, func(name string) bool { return repositoryOf(name) == repositoryOf(alias) })
-		if !isID(alias) && (!ours || s.current[alias]) {
+		if !isID(alias) && (!ours || r.current[alias]) {
 			return alias
 		}
 	}
@@ -118,21 +119,22 @@ func (s sweeper) survivor(kept []api.CleanupDecision, aliases, going []string) s
 }
 
 // reasonToKeep returns "" for a name that may go. siblings holds every name of its image.
-func (s sweeper) reasonToKeep(image NodeImage, siblings []NodeImage) string {
+// Scripts match on these reasons in the JSON output, so their wording is fixed.
+func (r cleanupRules) reasonToKeep(image NodeImage, siblings []NodeImage) string {
 	switch {
-	case s.current[image.Name]:
-		return "in " + s.list.To
-	case !s.candidates[image.Name]:
+	case r.current[image.Name]:
+		return "in " + r.list.To
+	case !r.candidates[image.Name]:
 		return "not on the cleanup list"
 	case Retained(image.Name):
 		return "on the retain list"
-	case s.keep[image.Name], s.keep[repositoryOf(image.Name)], s.keep[image.ID.String()]:
+	case r.keep[image.Name], r.keep[repositoryOf(image.Name)], r.keep[image.ID.String()]:
 		return "named by --keep"
 	case image.PinnedByOthers:
 		return "pinned by someone else"
 	}
 	// A container records one name of its image, and not always the one that its pod asks for.
-	if container, used := s.users[image.identity()]; used {
+	if container, used := r.users[image.identity()]; used {
 		return "used by container " + container
 	}
 	for _, sibling := range siblings {
@@ -140,7 +142,7 @@ func (s sweeper) reasonToKeep(image NodeImage, siblings []NodeImage) string {
 		case isTag(sibling.Name):
 		case sibling.PinnedByOthers:
 			return fmt.Sprintf("pinned by someone else as %s", sibling.Name)
-		case s.keep[sibling.Name]:
+		case r.keep[sibling.Name]:
 			return fmt.Sprintf("named by --keep as %s", sibling.Name)
 		}
 	}

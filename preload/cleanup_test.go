@@ -25,7 +25,7 @@ func pin(inv preload.Inventory, name string) {
 	inv.Images[name] = image
 }
 
-func TestSweepGivesAReasonForEveryTag(t *testing.T) {
+func TestCleanupGivesAReasonForEveryTag(t *testing.T) {
 	want := map[string]string{
 		"docker.io/rancher/shell:v1":              "remove: not in v1.8.0",
 		"docker.io/rancher/shell:v2":              "in v1.8.0",
@@ -52,16 +52,16 @@ func TestSweepGivesAReasonForEveryTag(t *testing.T) {
 	want[id] = "remove: another name of docker.io/rancher/shell:v1"
 	want["docker.io/rancher/shell@"+id] = want[id]
 
-	sweep, err := preload.NewSweep(cleanupList(t, old, "docker.io/rancher/shell:v2"), inv, []string{"r.io/asked:1", "r.io/anytag"})
+	cleanup, err := preload.DecideCleanup(cleanupList(t, old, "docker.io/rancher/shell:v2"), inv, []string{"r.io/asked:1", "r.io/anytag"})
 	require.NoError(t, err)
 	got := map[string]string{}
-	for _, decision := range sweep.Decisions {
+	for _, decision := range cleanup.Decisions {
 		if got[decision.Name] = decision.Reason; decision.Remove {
 			got[decision.Name] = "remove: " + decision.Reason
 		}
 	}
 	assert.Equal(t, want, got)
-	assert.Equal(t, [][]string{{"docker.io/rancher/shell@" + id, id, "docker.io/rancher/shell:v1"}}, sweep.Removals)
+	assert.Equal(t, [][]string{{"docker.io/rancher/shell@" + id, id, "docker.io/rancher/shell:v1"}}, cleanup.Removals)
 }
 
 func TestAnOldTagOfAKeptImageLosesOnlyThatName(t *testing.T) {
@@ -69,9 +69,9 @@ func TestAnOldTagOfAKeptImageLosesOnlyThatName(t *testing.T) {
 	for _, other := range []string{"r.io/app:2", "corp.example/mine:1", "corp.example/mine@" + old.Manifest.Digest.String()} {
 		inv := nodeWith(old)
 		alias(inv, other, old.Name)
-		sweep, err := preload.NewSweep(cleanupList(t, []string{old.Name}, "r.io/app:2"), inv, nil)
+		cleanup, err := preload.DecideCleanup(cleanupList(t, []string{old.Name}, "r.io/app:2"), inv, nil)
 		require.NoError(t, err)
-		assert.Equal(t, [][]string{{old.Name}}, sweep.Removals, other)
+		assert.Equal(t, [][]string{{old.Name}}, cleanup.Removals, other)
 	}
 }
 
@@ -87,7 +87,7 @@ func TestNormalizeKeep(t *testing.T) {
 }
 
 // Remove names every image here, as the worst edit of a saved plan would.
-func TestSweepNeverTakesANeededNameWhateverThePlanSays(t *testing.T) {
+func TestCleanupNeverTakesANeededNameWhateverThePlanSays(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var images []api.Image
@@ -118,9 +118,9 @@ func TestSweepNeverTakesANeededNameWhateverThePlanSays(t *testing.T) {
 		for name := range inv.Images {
 			list.Remove = append(list.Remove, name)
 		}
-		sweep, err := preload.NewSweep(list, inv, keep)
+		cleanup, err := preload.DecideCleanup(list, inv, keep)
 		require.NoError(t, err)
-		removed := slices.Concat(sweep.Removals...)
+		removed := slices.Concat(cleanup.Removals...)
 		for _, image := range needed {
 			require.NotContains(t, removed, image.Name, "seed %d", seed)
 			require.NotContains(t, removed, image.ID.String(), "seed %d", seed)
