@@ -3,68 +3,74 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/containerd/containerd/v2/core/images"
-	"github.com/containerd/errdefs"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// ErrRemovalFailed reports a cleanup in which some names could not be removed.
-var ErrRemovalFailed = errors.New("could not be removed")
-
-// CleanupOptions shape a cleanup. The zero value only plans.
+// CleanupOptions configure a cleanup. The zero value only plans.
 type CleanupOptions struct {
 	// Apply carries the plan out.
 	Apply bool
 	// Keep holds results of preload.NormalizeKeep.
 	Keep []string
+	// SkipVersionCheck applies the plan even if CheckRelease fails for the list's new release.
+	SkipVersionCheck bool
+	// Unpin and Unstage call the Node's methods of those names once the plan has been applied.
+	Unpin, Unstage bool
 }
 
-// Cleanup removes the list's images that nothing on the node needs. A failed removal does
-// not stop the others; it shows in its decision, and the call ends in ErrRemovalFailed.
+// Cleanup removes the list's images that nothing on the node needs. On a node that does not run
+// the list's new release it removes nothing and returns a *VersionCheckError. A failed removal
+// does not stop the others: it is noted in its decision, and Cleanup returns ErrRemovalFailed.
 func (n *Node) Cleanup(ctx context.Context, list api.Cleanup, options CleanupOptions) (api.CleanupResult, error) {
 	result := api.CleanupResult{Images: []api.CleanupDecision{}}
-	held, err := n.survey(ctx, nil)
+	if options.Apply && !options.SkipVersionCheck {
+		if err := n.CheckRelease(list.To); err != nil {
+			return result, err
+		}
+	}
+	state, err := n.store.Scan(ctx, nil)
 	if err != nil {
 		return result, err
 	}
-	sweep, err := preload.NewSweep(list, held.Inventory, options.Keep)
+	cleanup, err := preload.DecideCleanup(list, state.Inventory, options.Keep)
 	if err != nil {
 		return result, err
 	}
-	// Sizes must be read while the snapshots are still there.
-	garbage, err := n.newGarbage(ctx, held, slices.Concat(sweep.Removals...))
+	toRemove := slices.Concat(cleanup.Removals...)
+	garbage, err := n.store.MeasureGarbage(ctx, state, toRemove)
 	if err != nil {
 		return result, err
 	}
-	result.Images = sweep.Decisions
+	result.Images = cleanup.Decisions
 	if !options.Apply {
-		result.BytesFreed = garbage.size(slices.Concat(sweep.Removals...))
+		result.BytesFreed = garbage.Size(toRemove)
 		return result, nil
 	}
-	result.Applied = true
-	removed, err := n.removeAll(ctx, held, sweep)
-	result.BytesFreed = garbage.size(removed)
-	return result, cmp.Or(ctx.Err(), err, n.collect(ctx))
+	removed, failures := n.removeNames(ctx, state, cleanup.Removals)
+	result.Applied, result.BytesFreed = true, garbage.Size(removed)
+	removalErr := noteFailures(result.Images, failures)
+	if err := ctx.Err(); err != nil {
+		return result, err
+	}
+	return result, errors.Join(removalErr, n.finishCleanup(ctx, options))
 }
 
-// removeAll returns the names that are gone, and notes failures in the sweep's decisions.
-func (n *Node) removeAll(ctx context.Context, held *survey, sweep preload.Sweep) (removed []string, first error) {
-	failures := map[string]error{}
-	for _, names := range sweep.Removals {
+// removeNames removes each image's names in order. After a failure it leaves that image's
+// remaining names, the tag among them, so that the next run finds the image again.
+func (n *Node) removeNames(ctx context.Context, state *store.State, removals [][]string) (removed []string, failures map[string]error) {
+	failures = map[string]error{}
+	for _, names := range removals {
 		var failure error
 		for _, name := range names {
-			// After a failure the image's tag stays, so that the next run finds the rest.
 			if failure == nil {
-				failure = n.remove(ctx, name, held.records[name].Target)
+				failure = n.store.RemoveImage(ctx, state.Records[name])
 			}
 			if failure != nil {
 				failures[name] = failure
@@ -73,19 +79,33 @@ func (n *Node) removeAll(ctx context.Context, held *survey, sweep preload.Sweep)
 			}
 		}
 	}
-	for i, decision := range sweep.Decisions {
-		if err := failures[decision.Name]; err != nil {
-			sweep.Decisions[i].Error = err.Error()
-			first = cmp.Or(first, fmt.Errorf("%d of the old names %w, such as %s: %w; run it again", len(failures), ErrRemovalFailed, decision.Name, err))
-		}
-	}
-	return removed, first
+	return removed, failures
 }
 
-// remove names the target, so that containerd 2 spares a name that has come to mean another image.
-func (n *Node) remove(ctx context.Context, name string, target ocispec.Descriptor) error {
-	if err := n.images.Delete(ctx, name, images.DeleteTarget(&target)); !errdefs.IsNotFound(err) {
-		return err
+// noteFailures writes each failure into its decision, and returns an error that names the first.
+func noteFailures(decisions []api.CleanupDecision, failures map[string]error) (first error) {
+	for i, decision := range decisions {
+		err := failures[decision.Name]
+		if err == nil {
+			continue
+		}
+		decisions[i].Error = err.Error()
+		if first == nil {
+			first = fmt.Errorf("%d of the old names %w, such as %s: %w; run it again", len(failures), ErrRemovalFailed, decision.Name, err)
+		}
 	}
-	return nil
+	return first
+}
+
+// finishCleanup runs the steps that follow the removals. Each runs even if an earlier one failed.
+func (n *Node) finishCleanup(ctx context.Context, options CleanupOptions) error {
+	collectErr := n.store.CollectGarbage(ctx)
+	var unpinErr, unstageErr error
+	if options.Unpin {
+		_, unpinErr = n.Unpin(ctx)
+	}
+	if options.Unstage {
+		_, unstageErr = n.Unstage()
+	}
+	return errors.Join(collectErr, unpinErr, unstageErr)
 }

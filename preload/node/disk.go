@@ -12,54 +12,70 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/diskspace"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/stage"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// judgeDisk weighs needs against the file system that holds containerd's content. Archives
-// that are staged on another one only have to fit there.
-func (p *pass) judgeDisk(ctx context.Context, needs api.Disk) (api.Disk, error) {
-	root, err := p.contentRoot(ctx)
+// estimate describes a round's work in result, and refuses work that does not fit on the disk.
+func (p *preloader) estimate(ctx context.Context, r *round, result *api.PreloadResult) (err error) {
+	inventory := r.state.Inventory
+	result.Images, result.Staged = r.plan.Images(), r.staging.FilesToPlace()
+	result.BytesReused, result.BytesToFetch = r.plan.BytesReused, r.bytesToFetch()
+	result.BytesUnpacked = preload.UnpackBytes(p.wanted.Images, inventory)
+	needs := api.Disk{
+		Content: r.plan.BytesToStore, Staged: r.staging.BytesToFetch(), Unpack: result.BytesUnpacked,
+		Extra: p.options.Reserve, ThresholdPercent: p.options.Threshold,
+	}
+	bytesToWrite := needs.Content + needs.Staged
+	if p.options.Unpack {
+		bytesToWrite += needs.Unpack
+	} else {
+		needs.Unpack = preload.UnpackBytes(diskspace.LikelyToRun(p.wanted.Images, inventory.NamesInUse()), inventory)
+	}
+	if result.Disk, err = p.node.checkDisks(ctx, needs, r.staging.Downloads()); err != nil {
+		return err
+	}
+	// A run that only pins is allowed on a full disk, since that is when the kubelet collects images.
+	if result.Disk.Measured && !result.Disk.Fits && (p.options.DryRun || bytesToWrite > 0) {
+		return &preload.NoRoomError{Disk: result.Disk}
+	}
+	return nil
+}
+
+// checkDisks compares needs with the file system that holds containerd's content. Archives that
+// are staged on another file system only have to fit there; if they do not, that one is returned.
+func (n *Node) checkDisks(ctx context.Context, needs api.Disk, downloads []stage.Download) (api.Disk, error) {
+	contentDir, err := n.store.ContentDir(ctx)
 	if err != nil {
 		return needs, err
 	}
-	needs.Path = filepath.Dir(root)
-	local, visible := p.findDirectory(root)
-	if !visible && p.config.HostRoot != "" {
+	needs.Path = filepath.Dir(contentDir)
+	local, visible := n.findDirectory(contentDir)
+	if !visible && n.hostRoot != "" {
 		return needs, fmt.Errorf("%s: containerd's directory is not under %s, so its disk cannot be measured; mount all of the node's / there",
-			needs.Path, p.config.HostRoot)
+			needs.Path, n.hostRoot)
 	} else if !visible {
-		return preload.JudgeDisk(needs), nil
+		return diskspace.Judge(needs), nil
 	}
-	elsewhere := map[uint64]api.Disk{}
-	for _, archive := range p.staged {
-		dir := nearestExisting(filepath.Dir(archive.file))
+	stagedByDevice := map[uint64]int64{}
+	for _, download := range downloads {
+		dir := nearestExisting(download.Dir)
 		if device(dir) == device(local) {
 			continue
 		}
-		other := api.Disk{Path: archive.hostDir, ThresholdPercent: 100, Staged: elsewhere[device(dir)].Staged + archive.Size - archive.have}
-		needs.Staged -= archive.Size - archive.have
-		elsewhere[device(dir)] = other
-		if other, err = measure(other, dir); err != nil || !other.Fits {
+		needs.Staged -= download.Bytes
+		stagedByDevice[device(dir)] += download.Bytes
+		other, err := measure(api.Disk{Path: download.NodeDir, ThresholdPercent: 100, Staged: stagedByDevice[device(dir)]}, dir)
+		if err != nil || !other.Fits {
 			return other, err
 		}
 	}
 	return measure(needs, local)
 }
 
-func (n *Node) contentRoot(ctx context.Context) (string, error) {
-	plugins, err := n.client.IntrospectionService().Plugins(ctx, "type==io.containerd.content.v1")
-	if err != nil {
-		return "", n.failed("asking where it keeps its content", err)
-	}
-	for _, plugin := range plugins.GetPlugins() {
-		if root := plugin.GetExports()["root"]; root != "" {
-			return root, nil
-		}
-	}
-	return "", nil
-}
-
-// findDirectory looks for one of containerd's directories under the host root, then as it is.
+// findDirectory looks for one of containerd's directories under the host root, and then at the
+// same path in this process's own file system.
 func (n *Node) findDirectory(dir string) (string, bool) {
 	under, err := n.hostPath(dir)
 	if dir == "" || err != nil {
@@ -77,7 +93,7 @@ func (n *Node) findDirectory(dir string) (string, bool) {
 func measure(disk api.Disk, dir string) (api.Disk, error) {
 	space, err := isotool.FreeSpace(dir)
 	disk.Measured, disk.Capacity, disk.Used = err == nil && space.Total > 0, space.Total, space.Total-space.Free
-	return preload.JudgeDisk(disk), err
+	return diskspace.Judge(disk), err
 }
 
 func nearestExisting(dir string) string {
@@ -90,7 +106,7 @@ func nearestExisting(dir string) string {
 	return dir
 }
 
-// device is 0 for a path that cannot be reached; measuring that path then says why.
+// device returns 0 for a path that cannot be reached. Measuring that path then reports the cause.
 func device(path string) uint64 {
 	var stat unix.Stat_t
 	if unix.Stat(path, &stat) != nil {

@@ -1,8 +1,8 @@
 // Package node carries out package preload's decisions on a node, through containerd's own
-// client. It is empty on systems other than Linux.
+// client. On systems other than Linux it holds only its errors.
 //
 // Every operation can be killed at any moment and run again. That follows from the order
 // of the writes: layers and config, then the manifest, then the ID, then the tag, all under
-// a lease; a staged archive only after its images, and its list last. Removal takes the tag
-// last, since the tag is how the next run finds the image.
+// a lease. A staged archive is placed only after its images, and its list after that. A cleanup
+// removes the tag last, since the tag is how the next run finds the image.
 package node

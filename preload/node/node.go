@@ -9,12 +9,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"time"
 
-	containerd "github.com/containerd/containerd/v2/client"
-	"github.com/containerd/containerd/v2/core/content"
-	"github.com/containerd/containerd/v2/core/images"
 	continuityfs "github.com/containerd/continuity/fs"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 )
 
 const (
@@ -24,8 +22,6 @@ const (
 	DefaultSnapshotter = "overlayfs"
 	// Namespace is the containerd namespace that the kubelet sees.
 	Namespace = "k8s.io"
-
-	connectTimeout = 30 * time.Second
 )
 
 // Config says where a node's containerd and files are.
@@ -40,65 +36,41 @@ type Config struct {
 
 // Node is a connection to one node's containerd.
 type Node struct {
-	config  Config
-	client  *containerd.Client
-	content content.Store
-	images  images.Store
+	hostRoot string
+	store    *store.Store
 }
 
-// Connect reaches a node's containerd. The caller closes the Node.
+// Connect connects to a node's containerd. The caller closes the Node.
 func Connect(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{config: config}
-	n.config.Snapshotter = cmp.Or(config.Snapshotter, DefaultSnapshotter)
 	if info, err := os.Stat(cmp.Or(config.HostRoot, "/")); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s: not a directory; give --host-root the place where the node's / is mounted", config.HostRoot)
+		return nil, fmt.Errorf("%w: %s is not a directory", ErrHostRoot, config.HostRoot)
 	}
+	n := &Node{hostRoot: config.HostRoot}
 	var err error
-	if config.Socket == "" {
-		if n.config.Socket, err = n.hostPath(DefaultSocket); err != nil {
+	socket := config.Socket
+	if socket == "" {
+		if socket, err = n.hostPath(DefaultSocket); err != nil {
 			return nil, err
 		}
 	}
-	socket := n.config.Socket
 	if info, err := os.Stat(socket); errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("%s: permission denied; run as root", socket)
 	} else if err != nil || info.Mode().Type() != fs.ModeSocket {
-		return nil, fmt.Errorf("%s: no containerd socket here; run on a node, or give its path with --containerd", socket)
+		return nil, fmt.Errorf("%s: %w", socket, ErrNoSocket)
 	}
-	if err := n.dial(ctx); err != nil {
+	if n.store, err = store.Dial(ctx, socket, Namespace, cmp.Or(config.Snapshotter, DefaultSnapshotter)); err != nil {
 		return nil, fmt.Errorf("%s: containerd does not answer (%w); check that it runs and that you are root", socket, err)
 	}
 	return n, nil
 }
 
-func (n *Node) dial(ctx context.Context) (err error) {
-	if n.client, err = containerd.New(n.config.Socket, containerd.WithDefaultNamespace(Namespace)); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	if _, err := n.client.Version(ctx); err != nil {
-		return errors.Join(err, n.client.Close())
-	}
-	n.content, n.images = n.client.ContentStore(), n.client.ImageService()
-	return nil
-}
-
 // Close ends the connection.
-func (n *Node) Close() error { return n.client.Close() }
+func (n *Node) Close() error { return n.store.Close() }
 
-// hostPath locates one of the node's paths. Absolute symbolic links stay under the host root.
+// hostPath resolves one of the node's paths, and any symbolic links in it, under the host root.
 func (n *Node) hostPath(path string) (string, error) {
-	if n.config.HostRoot == "" {
+	if n.hostRoot == "" {
 		return path, nil
 	}
-	return continuityfs.RootPath(n.config.HostRoot, path)
-}
-
-// failed words an error from containerd. errdefs can still classify the result.
-func (n *Node) failed(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("containerd at %s: %s: %w; run it again once that is cured", n.config.Socket, doing, err)
+	return continuityfs.RootPath(n.hostRoot, path)
 }

@@ -5,17 +5,15 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"runtime"
 	"time"
 
-	"github.com/containerd/errdefs"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/time/rate"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/load"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -24,9 +22,6 @@ const (
 	DefaultConcurrency  = 6
 	DefaultStallTimeout = 5 * time.Minute
 )
-
-// maxPasses bounds how often a run starts over because the node changed under it.
-const maxPasses = 4
 
 // Repo is what a node needs of an upgrade repo; *repo.Client is one. Its streams are
 // expected to resume by themselves.
@@ -37,9 +32,9 @@ type Repo interface {
 	OpenFile(ctx context.Context, path string, offset int64) (io.ReadCloser, error)
 }
 
-// Options shape a preload. The zero value works.
+// Options configure a preload. The zero value works.
 type Options struct {
-	// DryRun plans, judges the disk and writes nothing.
+	// DryRun plans and checks the disk space, but writes nothing.
 	DryRun bool
 	// Pin protects the images from the kubelet's collection until Unpin.
 	Pin bool
@@ -59,54 +54,44 @@ type Options struct {
 	Progress *Progress
 }
 
-// run is one call of Preload.
-type run struct {
-	*Node
-	Options
-	repo    Repo
-	release api.Release
-	wanted  preload.Wanted
-	limiter *rate.Limiter
-}
+// Progress counts a preload's bytes. It may be read while the preload runs.
+type Progress struct{ meter transfer.Meter }
+
+// Bytes returns the bytes fetched so far, and those to fetch in all.
+func (p *Progress) Bytes() (done, total int64) { return p.meter.Bytes() }
 
 // Preload loads the images of the repo's release that the node lacks, and with a host root
 // stages the RKE2 and agent archives. When they would not fit it returns a
-// *preload.NoRoomError before it writes. The result is filled in as far as the run came.
+// *preload.NoRoomError before it writes. After an error, the result describes the work done so far.
 func (n *Node) Preload(ctx context.Context, repo Repo, options Options) (api.PreloadResult, error) {
 	options.Threshold = cmp.Or(options.Threshold, preload.DefaultThreshold)
 	options.Concurrency = cmp.Or(options.Concurrency, DefaultConcurrency)
 	options.StallTimeout = cmp.Or(options.StallTimeout, DefaultStallTimeout)
-	options.Progress = cmp.Or(options.Progress, new(Progress))
-	r := &run{Node: n, Options: options, repo: repo, limiter: newLimiter(options.BytesPerSecond)}
+	meter := &cmp.Or(options.Progress, new(Progress)).meter
+
 	result := api.PreloadResult{DryRun: options.DryRun, Images: []api.PreloadImage{}, Staged: []string{}}
-	var err error
-	if r.release, r.wanted, err = readRelease(ctx, repo); err != nil {
+	release, wanted, err := readRelease(ctx, repo)
+	if err != nil {
 		return result, err
 	}
-	watched, stop := r.Progress.watch(ctx, r.StallTimeout)
-	err = r.converge(watched, &result)
+	p := &preloader{
+		node: n, options: options, archives: release.Archives, wanted: wanted,
+		downloader: transfer.NewDownloader(repo, meter, options.BytesPerSecond),
+	}
+	watched, stop := meter.Watch(ctx, options.StallTimeout)
+	err = p.run(watched, &result)
 	if cause := context.Cause(watched); err != nil && cause != nil {
 		err = cause
 	}
 	stop()
-	result.BytesFetched, _ = r.Progress.Bytes()
-	if err == nil && r.Unpack && !r.DryRun {
-		err = r.unpack(ctx)
+	result.BytesFetched, _ = meter.Bytes()
+	if err == nil && options.Unpack && !options.DryRun {
+		err = load.Unpack(ctx, n.store, wanted.Images)
 	}
-	return result, cmp.Or(err, r.wanted.Err())
-}
-
-// Audit lists the release's images that the node lacks or holds incomplete.
-func (n *Node) Audit(ctx context.Context, repo Repo) (api.AuditResult, error) {
-	_, wanted, err := readRelease(ctx, repo)
 	if err != nil {
-		return api.AuditResult{}, err
+		return result, err
 	}
-	s, err := n.survey(ctx, wanted.Images)
-	if err != nil {
-		return api.AuditResult{}, err
-	}
-	return preload.Audit(wanted, s.Inventory), nil
+	return result, wanted.Err()
 }
 
 func readRelease(ctx context.Context, repo Repo) (api.Release, preload.Wanted, error) {
@@ -124,43 +109,4 @@ func readRelease(ctx context.Context, repo Repo) (api.Release, preload.Wanted, e
 	}
 	wanted, err := preload.WantedImages(release, catalog)
 	return release, wanted, err
-}
-
-// converge makes passes until one finds nothing left to do, so success rests on a fresh
-// look at the node and not on the writes having returned.
-func (r *run) converge(ctx context.Context, result *api.PreloadResult) error {
-	for number := range maxPasses {
-		p, err := r.newPass(ctx)
-		if err != nil {
-			return err
-		}
-		if number == 0 {
-			if err := p.judge(ctx, result); err != nil || r.DryRun {
-				return err
-			}
-		}
-		p.markLoaded(result)
-		if p.idle() {
-			return r.dropLeases(ctx)
-		}
-		// Not found means that the kubelet or another run took something away meanwhile.
-		if err := p.apply(ctx); err != nil && (!errdefs.IsNotFound(err) || number == maxPasses-1) {
-			if errors.Is(err, ErrCorrupt) {
-				err = fmt.Errorf("%w; check the ISO with 'isotool verify'", err)
-			}
-			return err
-		}
-	}
-	return errors.New("images keep vanishing from this node as they are loaded; if the kubelet collects them, free some disk or use --pin")
-}
-
-// download opens a stream from the repo that is counted and paced.
-func (r *run) download(ctx context.Context, open opener) opener {
-	return func(offset int64) (io.ReadCloser, error) {
-		stream, err := open(offset)
-		if err != nil {
-			return nil, err
-		}
-		return &download{ReadCloser: stream, ctx: ctx, limiter: r.limiter, progress: r.Progress}, nil
-	}
 }

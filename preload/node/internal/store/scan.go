@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package store
 
 import (
 	"context"
@@ -20,79 +20,96 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/pin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// readers is the number of small requests that a survey has in flight.
+// readers is the number of small requests that a scan has in flight.
 const readers = 8
 
-// survey is a preload.Inventory with the records behind it.
-type survey struct {
+// State is what containerd held when it was scanned.
+type State struct {
 	preload.Inventory
-	node       *Node
-	records    map[string]images.Image
-	blobs      map[digest.Digest]content.Info
+	// Records has containerd's record for each name in Images.
+	Records map[string]images.Image
+
+	store      *Store
+	blobInfo   map[digest.Digest]content.Info
 	snapshots  map[string]snapshots.Info
 	containers []containers.Container
 
 	mu sync.Mutex
-	// damaged holds the blobs that containerd lists and cannot give back.
+	// damaged holds the blobs that containerd lists but cannot read.
 	damaged map[digest.Digest]bool
 }
 
-// survey takes stock of the node. It also proves that the layers which the wanted images
-// could use are on the disk in full, since containerd answers from its database alone.
-func (n *Node) survey(ctx context.Context, wanted []api.Image) (*survey, error) {
-	s := &survey{
+// Scan lists what containerd holds. containerd answers from its database alone, so Scan also
+// reads the last byte of each layer that the wanted images could use, to prove that it is on disk.
+func (s *Store) Scan(ctx context.Context, wanted []api.Image) (*State, error) {
+	state := &State{
 		Inventory: preload.Inventory{
 			Images: map[string]preload.NodeImage{}, Blobs: map[digest.Digest]int64{},
 			Partial: map[digest.Digest]int64{}, Unpacked: map[digest.Digest]bool{},
 		},
-		node: n, records: map[string]images.Image{}, blobs: map[digest.Digest]content.Info{},
+		Records: map[string]images.Image{}, store: s, blobInfo: map[digest.Digest]content.Info{},
 		snapshots: map[string]snapshots.Info{}, damaged: map[digest.Digest]bool{},
 	}
-	for _, read := range []func(context.Context) error{s.listImages, s.listContent, s.resolveImages, s.listSnapshots, s.listContainers} {
+	for _, read := range []func(context.Context) error{state.listImages, state.listContent, state.resolveImages, state.listSnapshots, state.listContainers} {
 		if err := read(ctx); err != nil {
-			return nil, n.failed("listing what it holds", err)
+			return nil, s.wrap("listing what it holds", err)
 		}
 	}
-	if err := s.probeLayers(ctx, wanted); err != nil {
-		return nil, n.failed("reading a layer", err)
+	if err := state.probeLayers(ctx, wanted); err != nil {
+		return nil, s.wrap("reading a layer", err)
 	}
-	for blob := range s.damaged {
-		delete(s.Blobs, blob)
+	for blob := range state.damaged {
+		delete(state.Blobs, blob)
 	}
-	return s, nil
+	return state, nil
 }
 
-func (s *survey) listImages(ctx context.Context) error {
-	records, err := s.node.images.List(ctx)
+// DiscardDamaged deletes the unreadable blobs that a scan found. containerd would otherwise
+// refuse their replacements as duplicates.
+func (s *Store) DiscardDamaged(ctx context.Context, state *State) error {
+	if len(state.damaged) == 0 {
+		return nil
+	}
+	for blob := range state.damaged {
+		if err := s.content.Delete(ctx, blob); err != nil && !errdefs.IsNotFound(err) {
+			return s.wrap("discarding "+blob.String(), err)
+		}
+	}
+	return s.CollectGarbage(ctx)
+}
+
+func (s *State) listImages(ctx context.Context) error {
+	records, err := s.store.images.List(ctx)
 	for _, record := range records {
-		s.records[record.Name] = record
+		s.Records[record.Name] = record
 	}
 	return err
 }
 
-func (s *survey) listContent(ctx context.Context) error {
-	// A containerd that was killed can leave an ingest that fails this listing. The
-	// figures only make the plan more exact, and the write that follows starts it afresh.
-	statuses, _ := s.node.content.ListStatuses(ctx)
+func (s *State) listContent(ctx context.Context) error {
+	// A containerd that was killed can leave an ingest that makes this listing fail. The error
+	// is ignored: the offsets only refine the plan, and the next write restarts that ingest.
+	statuses, _ := s.store.content.ListStatuses(ctx)
 	for _, status := range statuses {
 		if blob, ours := strings.CutPrefix(status.Ref, ingestPrefix); ours {
 			s.Partial[digest.Digest(blob)] = status.Offset
 		}
 	}
-	return s.node.content.Walk(ctx, func(info content.Info) error {
-		s.blobs[info.Digest], s.Blobs[info.Digest] = info, info.Size
+	return s.store.content.Walk(ctx, func(info content.Info) error {
+		s.blobInfo[info.Digest], s.Blobs[info.Digest] = info, info.Size
 		return nil
 	})
 }
 
-func (s *survey) resolveImages(ctx context.Context) error {
+func (s *State) resolveImages(ctx context.Context) error {
 	byTarget := map[digest.Digest]*preload.NodeImage{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readers)
-	for _, record := range s.records {
+	for _, record := range s.Records {
 		if byTarget[record.Target.Digest] == nil {
 			image := &preload.NodeImage{}
 			byTarget[record.Target.Digest] = image
@@ -102,16 +119,16 @@ func (s *survey) resolveImages(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	for name, record := range s.records {
+	for name, record := range s.Records {
 		image := *byTarget[record.Target.Digest]
-		image.Name, image.Target, image.PinnedByOthers = name, record.Target, pinnedByOthers(record.Labels)
+		image.Name, image.Target, image.PinnedByOthers = name, record.Target, pin.ByOthers(record.Labels)
 		s.Images[name] = image
 	}
 	return nil
 }
 
-func (s *survey) listSnapshots(ctx context.Context) error {
-	err := s.node.client.SnapshotService(s.node.config.Snapshotter).Walk(ctx, func(_ context.Context, info snapshots.Info) error {
+func (s *State) listSnapshots(ctx context.Context) error {
+	err := s.store.client.SnapshotService(s.store.snapshotter).Walk(ctx, func(_ context.Context, info snapshots.Info) error {
 		s.snapshots[info.Name], s.Unpacked[digest.Digest(info.Name)] = info, true
 		return nil
 	})
@@ -122,8 +139,8 @@ func (s *survey) listSnapshots(ctx context.Context) error {
 	return err
 }
 
-func (s *survey) listContainers(ctx context.Context) (err error) {
-	s.containers, err = s.node.client.ContainerService().List(ctx)
+func (s *State) listContainers(ctx context.Context) (err error) {
+	s.containers, err = s.store.client.ContainerService().List(ctx)
 	for _, record := range s.containers {
 		container := preload.Container{Name: record.ID, Image: record.Image, ImageID: criImageID(record)}
 		if pod := record.Labels["io.kubernetes.pod.name"]; pod != "" {
@@ -134,7 +151,7 @@ func (s *survey) listContainers(ctx context.Context) (err error) {
 	return err
 }
 
-// criImageID returns the ID that CRI noted for a container, which outlasts a moved tag.
+// criImageID returns the ID that CRI recorded for a container. It stays right when a tag is moved.
 func criImageID(container containers.Container) digest.Digest {
 	extension := container.Extensions["io.cri-containerd.container.metadata"]
 	var noted struct {
@@ -146,7 +163,7 @@ func criImageID(container containers.Container) digest.Digest {
 	return noted.Metadata.ImageRef
 }
 
-func (s *survey) probeLayers(ctx context.Context, wanted []api.Image) error {
+func (s *State) probeLayers(ctx context.Context, wanted []api.Image) error {
 	diffIDs, blobs := map[digest.Digest]bool{}, map[digest.Digest]bool{}
 	for _, image := range wanted {
 		for _, layer := range image.Layers {
@@ -165,7 +182,7 @@ func (s *survey) probeLayers(ctx context.Context, wanted []api.Image) error {
 	for blob := range blobs {
 		if size := s.Blobs[blob]; size > 0 {
 			group.Go(func() error {
-				_, err := s.read(ctx, blob, make([]byte, 1), size-1)
+				_, err := s.readBlob(ctx, blob, make([]byte, 1), size-1)
 				return err
 			})
 		}
@@ -173,10 +190,10 @@ func (s *survey) probeLayers(ctx context.Context, wanted []api.Image) error {
 	return group.Wait()
 }
 
-// read fills buffer from a blob. If the blob's file is gone or short it notes the damage
+// readBlob fills buffer from a blob. If the blob's file is gone or short it notes the damage
 // and returns false.
-func (s *survey) read(ctx context.Context, blob digest.Digest, buffer []byte, offset int64) (bool, error) {
-	reader, err := s.node.content.ReaderAt(ctx, ocispec.Descriptor{Digest: blob})
+func (s *State) readBlob(ctx context.Context, blob digest.Digest, buffer []byte, offset int64) (bool, error) {
+	reader, err := s.store.content.ReaderAt(ctx, ocispec.Descriptor{Digest: blob})
 	if err == nil {
 		defer reader.Close()
 		_, err = reader.ReadAt(buffer, offset)
@@ -188,7 +205,7 @@ func (s *survey) read(ctx context.Context, blob digest.Digest, buffer []byte, of
 	return err == nil, err
 }
 
-func (s *survey) noteDamage(blob digest.Digest) {
+func (s *State) noteDamage(blob digest.Digest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.damaged[blob] = true

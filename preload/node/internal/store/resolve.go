@@ -1,6 +1,6 @@
 //go:build linux
 
-package node
+package store
 
 import (
 	"context"
@@ -26,9 +26,9 @@ const (
 	maxIndexDepth   = 4
 )
 
-// resolve fills in as much of an image as the node's content tells. Unlike containerd's own
-// helpers it takes a missing part as a finding, and accepts an image of another platform.
-func (s *survey) resolve(ctx context.Context, target ocispec.Descriptor, image *preload.NodeImage) error {
+// resolve fills in an image's ID and layers from the node's content. Unlike containerd's own
+// helpers, it does not fail on a missing part or on an image of another platform.
+func (s *State) resolve(ctx context.Context, target ocispec.Descriptor, image *preload.NodeImage) error {
 	for range maxIndexDepth {
 		if !images.IsIndexType(target.MediaType) {
 			break
@@ -52,18 +52,18 @@ func (s *survey) resolve(ctx context.Context, target ocispec.Descriptor, image *
 }
 
 // chooseManifest returns the best entry for this node's platform, or failing that the first
-// that the node holds and that is no attestation.
-func (s *survey) chooseManifest(entries []ocispec.Descriptor) ocispec.Descriptor {
+// that the node holds and that is not an attestation.
+func (s *State) chooseManifest(entries []ocispec.Descriptor) ocispec.Descriptor {
 	native := platforms.Default()
 	var best, fallback ocispec.Descriptor
 	for _, entry := range entries {
-		_, held := s.blobs[entry.Digest]
+		_, present := s.blobInfo[entry.Digest]
 		switch {
 		case entry.Platform != nil && native.Match(*entry.Platform):
 			if best.Digest == "" || native.Less(*entry.Platform, *best.Platform) {
 				best = entry
 			}
-		case held && fallback.Digest == "" && (entry.Platform == nil || entry.Platform.OS != "unknown"):
+		case present && fallback.Digest == "" && (entry.Platform == nil || entry.Platform.OS != "unknown"):
 			fallback = entry
 		}
 	}
@@ -74,13 +74,13 @@ func (s *survey) chooseManifest(entries []ocispec.Descriptor) ocispec.Descriptor
 }
 
 // readDocument returns nil, and no error, for a blob that is absent, damaged or not JSON.
-func readDocument[T any](ctx context.Context, s *survey, blob ocispec.Descriptor) (*T, error) {
-	info, held := s.blobs[blob.Digest]
-	if !held || info.Size == 0 || info.Size > maxDocumentSize {
+func readDocument[T any](ctx context.Context, s *State, blob ocispec.Descriptor) (*T, error) {
+	info, present := s.blobInfo[blob.Digest]
+	if !present || info.Size == 0 || info.Size > maxDocumentSize {
 		return nil, nil
 	}
 	data := make([]byte, info.Size)
-	if whole, err := s.read(ctx, blob.Digest, data, 0); !whole {
+	if ok, err := s.readBlob(ctx, blob.Digest, data, 0); !ok {
 		return nil, err
 	}
 	if blob.Digest.Algorithm().FromBytes(data) != blob.Digest {

@@ -11,10 +11,18 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
-// CheckRelease fails when the node is known to run another release than version. A cleanup
-// for that version would then take images that the node's own release needs. A node with no
+// CheckRelease returns a *VersionCheckError if the node runs another release than version. A
+// cleanup for that version would remove images that the node's own release needs. A node with no
 // release file passes, and so do development builds, whose upgrades can leave the OS as it is.
+// Cleanup calls it before it removes anything.
 func (n *Node) CheckRelease(version string) error {
+	if err := n.compareInstalledRelease(version); err != nil {
+		return &VersionCheckError{Version: version, Err: err}
+	}
+	return nil
+}
+
+func (n *Node) compareInstalledRelease(version string) error {
 	etc, err := n.hostPath("/etc")
 	if err != nil {
 		return err

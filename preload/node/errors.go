@@ -1,0 +1,39 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
+)
+
+var (
+	// ErrHostRoot reports a Config.HostRoot that is not the node's root directory.
+	ErrHostRoot = errors.New("wrong host root")
+	// ErrNoSocket reports a Config.Socket that is missing or is not a socket.
+	ErrNoSocket = errors.New("no containerd socket here")
+	// ErrCorrupt reports bytes from the repo that are not what it declared. They are never kept.
+	ErrCorrupt = transfer.ErrCorrupt
+	// ErrNoProgress reports a preload during which nothing moved for Options.StallTimeout.
+	ErrNoProgress = transfer.ErrNoProgress
+	// ErrImagesVanish reports a preload that gave up because its images were removed again and again.
+	ErrImagesVanish = errors.New("images keep vanishing from this node as they are loaded")
+	// ErrNotOnNode reports an image that was to be pinned and that the node lacks.
+	ErrNotOnNode = errors.New("not on this node")
+	// ErrRemovalFailed reports a cleanup in which some names could not be removed.
+	ErrRemovalFailed = errors.New("could not be removed")
+)
+
+// VersionCheckError reports a node that runs another release than the one that a cleanup is
+// for, or whose release file cannot be read.
+type VersionCheckError struct {
+	// Version is the release that the cleanup is for.
+	Version string
+	Err     error
+}
+
+func (e *VersionCheckError) Error() string {
+	return fmt.Sprintf("%v; clean up once the node runs %s", e.Err, e.Version)
+}
+
+func (e *VersionCheckError) Unwrap() error { return e.Err }

@@ -1,0 +1,107 @@
+//go:build linux
+
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/zstd"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+const maxWindow = 128 << 20
+
+type fetcher struct {
+	downloader *transfer.Downloader
+	store      *store.Store
+	decoder    *zstd.Decoder
+}
+
+// Fetch downloads the archives and decodes each once, to verify it. layersFrom returns the
+// layers that the node needs from an archive. They are written to containerd during the
+// decoding, so that they are not downloaded twice.
+//
+// If an archive arrives damaged, Fetch finishes the others and then returns a transfer.ErrCorrupt.
+func (s *Staging) Fetch(ctx context.Context, into *store.Store, layersFrom func(api.Archive) []ocispec.Descriptor) error {
+	if len(s.archives) == 0 {
+		return nil
+	}
+	// In its low-memory mode the decoder moves the whole window for every megabyte it decodes.
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	f := &fetcher{downloader: s.downloader, store: into, decoder: decoder}
+	var firstCorrupt error
+	for _, a := range s.archives {
+		layers := layersFrom(a.Archive)
+		err := f.fetch(ctx, a, layers)
+		if errors.Is(err, transfer.ErrCorrupt) {
+			// The damage may have been in bytes that an earlier run left, so download it all once more.
+			err = f.fetch(ctx, a, layers)
+		}
+		if transfer.IgnoreCorrupt(err) != nil {
+			return err
+		}
+		if firstCorrupt == nil {
+			firstCorrupt = err
+		}
+	}
+	return firstCorrupt
+}
+
+func (f *fetcher) fetch(ctx context.Context, a *archive, layers []ocispec.Descriptor) error {
+	if a.verified && len(layers) == 0 {
+		return nil
+	}
+	file := a.file
+	if !a.placed {
+		file += partSuffix
+		if err := f.download(ctx, a, file); err != nil {
+			return err
+		}
+	}
+	err := f.extract(ctx, file, layers)
+	if errors.Is(err, transfer.ErrCorrupt) {
+		a.bytesOnDisk, a.placed, a.verified = 0, false, false
+		if err := os.RemoveAll(a.file + partSuffix); err != nil {
+			return fileError(err)
+		}
+		return fmt.Errorf("%s %w", a.Path, err)
+	}
+	return err
+}
+
+// download appends the rest of an archive to the named file.
+func (f *fetcher) download(ctx context.Context, a *archive, name string) error {
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return fileError(err)
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return fileError(err)
+	}
+	defer file.Close()
+	if err := file.Truncate(a.bytesOnDisk); err != nil || a.bytesOnDisk == a.Size {
+		return fileError(err)
+	}
+	stream, err := f.downloader.OpenFile(ctx, a.Path, a.bytesOnDisk)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	if _, err := io.CopyN(file, stream, a.Size-a.bytesOnDisk); err != nil {
+		return fmt.Errorf("copying %s: %w", a.Path, err)
+	}
+	return fileError(file.Close())
+}

@@ -1,0 +1,162 @@
+//go:build linux
+
+// Package stage puts the RKE2 and agent archives, with their image lists, where RKE2 and
+// Rancher's system agent look for them on a node. It can also remove RKE2's again.
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	continuityfs "github.com/containerd/continuity/fs"
+	"github.com/gofrs/flock"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// Where RKE2 and Rancher's system agent look for image archives.
+const (
+	RKE2ImagesDir  = "/var/lib/rancher/rke2/agent/images"
+	AgentImagesDir = "/var/lib/rancher/agent/images"
+)
+
+const lockPollInterval = 100 * time.Millisecond
+
+var dirByGroup = map[string]string{metadata.GroupRKE2: RKE2ImagesDir, metadata.GroupAgent: AgentImagesDir}
+
+// Staging is the work of staging one release's archives. Call Lock, Fetch and Place in that order.
+type Staging struct {
+	archives   []*archive
+	downloader *transfer.Downloader
+	// placedRecord and verifiedRecord are the two record files, resolved under the host root.
+	placedRecord, verifiedRecord string
+}
+
+// Plan compares the release's archives with those under hostRoot. It writes nothing.
+// With an empty hostRoot there is nothing to stage.
+func Plan(ctx context.Context, hostRoot string, archives []api.Archive, downloader *transfer.Downloader) (*Staging, error) {
+	s := &Staging{downloader: downloader}
+	if hostRoot == "" {
+		return s, nil
+	}
+	var err error
+	if s.placedRecord, err = continuityfs.RootPath(hostRoot, placedRecordPath); err != nil {
+		return nil, err
+	}
+	if s.verifiedRecord, err = continuityfs.RootPath(hostRoot, verifiedRecordPath); err != nil {
+		return nil, err
+	}
+	for _, listed := range archives {
+		if nodeDir, ok := dirByGroup[listed.Group]; ok {
+			a, err := newArchive(ctx, listed, hostRoot, nodeDir, downloader)
+			if err != nil {
+				return nil, err
+			}
+			a.inspect(s.verifiedRecord)
+			s.archives = append(s.archives, a)
+		}
+	}
+	return s, nil
+}
+
+// Download is the part of one archive that is not on the node's disk yet.
+type Download struct {
+	// NodeDir is the target directory as the node sees it, and Dir is its path under the host root.
+	NodeDir, Dir string
+	Bytes        int64
+}
+
+// Downloads has one entry for each archive.
+func (s *Staging) Downloads() []Download {
+	var downloads []Download
+	for _, a := range s.archives {
+		downloads = append(downloads, Download{NodeDir: a.nodeDir, Dir: filepath.Dir(a.file), Bytes: a.Size - a.bytesOnDisk})
+	}
+	return downloads
+}
+
+// BytesToFetch is the sum of Downloads.
+func (s *Staging) BytesToFetch() (size int64) {
+	for _, download := range s.Downloads() {
+		size += download.Bytes
+	}
+	return size
+}
+
+// FilesToPlace names the files that are not in place yet, as the node sees them.
+func (s *Staging) FilesToPlace() []string {
+	names := []string{}
+	for _, a := range s.archives {
+		names = append(names, a.filesToPlace()...)
+	}
+	return names
+}
+
+// HasWork reports whether any archive or list is missing or has not been verified.
+func (s *Staging) HasWork() bool {
+	return slices.ContainsFunc(s.archives, func(a *archive) bool { return !a.verified || !a.listPlaced })
+}
+
+// Lock keeps two runs from writing the same file. It then looks at the files again, since
+// another run may have changed them, and records those that this run will place.
+func (s *Staging) Lock(ctx context.Context) (unlock func(), err error) {
+	if len(s.archives) == 0 {
+		return func() {}, nil
+	}
+	dir := filepath.Dir(s.placedRecord)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, fileError(err)
+	}
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
+		return nil, fmt.Errorf("%s: waiting for another preload on this node: %w", dir, err)
+	}
+	var names []string
+	for _, a := range s.archives {
+		if a.inspect(s.verifiedRecord); a.Group == metadata.GroupRKE2 {
+			names = append(names, a.filesToPlace()...)
+		}
+	}
+	if err := recordPlaced(s.placedRecord, names); err != nil {
+		return nil, errors.Join(fileError(err), lock.Close())
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// Place gives the fetched files their final names. Call it only once the images are loaded:
+// RKE2 imports an archive as soon as it appears, and pulls the images that a list names.
+func (s *Staging) Place() error {
+	if len(s.archives) == 0 {
+		return nil
+	}
+	for _, a := range s.archives {
+		if !a.placed {
+			if err := renameDurably(a.file+partSuffix, a.file); err != nil {
+				return fileError(err)
+			}
+		}
+	}
+	for _, a := range s.archives {
+		if !a.listPlaced {
+			if err := writeAtomically(a.listFile, a.list); err != nil {
+				return fileError(err)
+			}
+		}
+	}
+	return fileError(recordVerified(s.verifiedRecord, s.archives))
+}
+
+// fileError adds advice to an error from the node's file system.
+func fileError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("staging archives: %w; check that the host root is writable and has room, then run it again", err)
+}

@@ -1,0 +1,103 @@
+// Package transfer downloads from a repo within a rate limit, counts the bytes and notices a stall.
+package transfer
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/time/rate"
+)
+
+const maxBurst = 1 << 20
+
+// ErrCorrupt reports downloaded bytes that do not match their digest or checksum.
+var ErrCorrupt = errors.New("arrived damaged")
+
+// IgnoreCorrupt returns nil for an ErrCorrupt, and any other error unchanged. Damaged bytes
+// affect only the images that need them, so they must not cancel the other transfers.
+func IgnoreCorrupt(err error) error {
+	if errors.Is(err, ErrCorrupt) {
+		return nil
+	}
+	return err
+}
+
+// Repo serves blobs and files from an offset on.
+type Repo interface {
+	OpenBlob(ctx context.Context, image string, blob ocispec.Descriptor, offset int64) (io.ReadCloser, error)
+	OpenFile(ctx context.Context, path string, offset int64) (io.ReadCloser, error)
+}
+
+// Downloader is a Repo whose streams share one Meter and one rate limit.
+type Downloader struct {
+	Meter *Meter
+	repo  Repo
+	// limiter is nil if there is no limit.
+	limiter *rate.Limiter
+}
+
+// NewDownloader returns a Downloader. A bytesPerSecond of 0 means no limit.
+func NewDownloader(repo Repo, meter *Meter, bytesPerSecond int64) *Downloader {
+	d := &Downloader{Meter: meter, repo: repo}
+	if bytesPerSecond > 0 {
+		// A burst lasts a tenth of a second at most.
+		d.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 1), maxBurst)))
+	}
+	return d
+}
+
+// OpenBlob opens one of an image's blobs.
+func (d *Downloader) OpenBlob(ctx context.Context, image string, blob ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	body, err := d.repo.OpenBlob(ctx, image, blob, offset)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{ReadCloser: body, ctx: ctx, limiter: d.limiter, meter: d.Meter}, nil
+}
+
+// OpenFile opens one of the ISO's files.
+func (d *Downloader) OpenFile(ctx context.Context, path string, offset int64) (io.ReadCloser, error) {
+	body, err := d.repo.OpenFile(ctx, path, offset)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{ReadCloser: body, ctx: ctx, limiter: d.limiter, meter: d.Meter}, nil
+}
+
+// ReadForPlanning reads up to limit bytes of a file. They are neither counted nor rate limited,
+// since they are not part of what the plan says will be fetched.
+func (d *Downloader) ReadForPlanning(ctx context.Context, path string, offset, limit int64) ([]byte, error) {
+	body, err := d.repo.OpenFile(ctx, path, offset)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(io.LimitReader(body, limit))
+}
+
+type stream struct {
+	io.ReadCloser
+	ctx     context.Context
+	limiter *rate.Limiter
+	meter   *Meter
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if s.limiter != nil {
+		p = p[:min(len(p), s.limiter.Burst())]
+	}
+	n, err := s.ReadCloser.Read(p)
+	if n == 0 {
+		return 0, err
+	}
+	s.meter.fetched.Add(int64(n))
+	s.meter.NoteActivity()
+	if s.limiter != nil {
+		if err := s.limiter.WaitN(s.ctx, n); err != nil {
+			return n, err
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,168 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/containerd/errdefs"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/imageplan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/load"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/stage"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+)
+
+// maxRounds bounds how often a preload starts over because the node changed in the meantime.
+const maxRounds = 4
+
+// preloader holds what stays the same during one call of Preload.
+type preloader struct {
+	node       *Node
+	options    Options
+	archives   []api.Archive
+	wanted     preload.Wanted
+	downloader *transfer.Downloader
+}
+
+// round is one scan of the node and the work that was planned from it.
+type round struct {
+	state   *store.State
+	plan    preload.Plan
+	steps   []imageplan.Step
+	loader  *load.Loader
+	staging *stage.Staging
+}
+
+// run plans and applies rounds until a scan finds nothing left to do. Success therefore means
+// that the images were seen on the node, and not only that the writes returned.
+func (p *preloader) run(ctx context.Context, result *api.PreloadResult) error {
+	for applied := 0; ; applied++ {
+		r, err := p.planRound(ctx)
+		if err != nil {
+			return err
+		}
+		if applied == 0 {
+			if err := p.estimate(ctx, r, result); err != nil || p.options.DryRun {
+				return err
+			}
+		}
+		r.markLoaded(result)
+		if !r.hasWork() {
+			return p.node.store.DropLeases(ctx)
+		}
+		if applied == maxRounds {
+			return ErrImagesVanish
+		}
+		// "Not found" means that the kubelet or another run removed something, so another round can help.
+		if err := p.apply(ctx, r); err != nil && (!errdefs.IsNotFound(err) || applied == maxRounds-1) {
+			return err
+		}
+	}
+}
+
+func (p *preloader) planRound(ctx context.Context) (*round, error) {
+	state, err := p.node.store.Scan(ctx, p.wanted.Images)
+	if err != nil {
+		return nil, err
+	}
+	staging, err := stage.Plan(ctx, p.node.hostRoot, p.archives, p.downloader)
+	if err != nil {
+		return nil, err
+	}
+	r := &round{
+		state: state, plan: preload.NewPlan(p.wanted, state.Inventory, p.node.hostRoot != ""), staging: staging,
+		loader: &load.Loader{Store: p.node.store, State: state, Downloader: p.downloader, Concurrency: p.options.Concurrency, Pin: p.options.Pin},
+	}
+	for _, step := range r.plan.Steps {
+		r.steps = append(r.steps, imageplan.Step(step))
+	}
+	p.downloader.Meter.NoteActivity()
+	p.downloader.Meter.SetRemaining(r.bytesToFetch())
+	return r, nil
+}
+
+func (p *preloader) apply(ctx context.Context, r *round) error {
+	if err := p.node.store.DiscardDamaged(ctx, r.state); err != nil {
+		return err
+	}
+	var transferTime time.Duration
+	if rate := p.options.BytesPerSecond; rate > 0 {
+		transferTime = time.Duration(min(2*r.bytesToFetch()/rate, 1<<31)) * time.Second
+	}
+	ctx, err := p.node.store.WithLease(ctx, transferTime)
+	if err != nil {
+		return err
+	}
+	unlock, err := r.staging.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := p.fetch(ctx, r); err != nil {
+		return err
+	}
+	return r.staging.Place()
+}
+
+// fetch downloads the archives and loads the images side by side.
+func (p *preloader) fetch(ctx context.Context, r *round) error {
+	group, ctx := errgroup.WithContext(ctx)
+	archivesRead := make(chan struct{})
+	var stageErr, loadErr error
+	group.Go(func() error {
+		defer close(archivesRead)
+		stageErr = r.staging.Fetch(ctx, p.node.store, r.layersFrom)
+		return transfer.IgnoreCorrupt(stageErr)
+	})
+	group.Go(func() error {
+		loadErr = r.loader.Load(ctx, r.steps, archivesRead)
+		return transfer.IgnoreCorrupt(loadErr)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if stageErr != nil {
+		return stageErr
+	}
+	return loadErr
+}
+
+func (r *round) bytesToFetch() int64 { return r.plan.BytesToFetch + r.staging.BytesToFetch() }
+
+func (r *round) hasWork() bool {
+	return slices.ContainsFunc(r.steps, r.loader.HasWork) || r.staging.HasWork()
+}
+
+// layersFrom returns the layers that the node lacks and that a staged archive should deliver.
+func (r *round) layersFrom(archive api.Archive) []ocispec.Descriptor {
+	var layers []ocispec.Descriptor
+	for _, step := range r.steps {
+		inArchive := step.Image.Archive == archive.Path || slices.Contains(archive.Images, step.Image.Name)
+		if !step.Original || !inArchive {
+			continue
+		}
+		for _, layer := range step.Layers {
+			if _, present := r.state.Blobs[layer.Digest]; !present {
+				layers = append(layers, layer)
+			}
+		}
+	}
+	return layers
+}
+
+// markLoaded records the images that have become present since the first round.
+func (r *round) markLoaded(result *api.PreloadResult) {
+	for i, step := range r.steps {
+		if step.State == api.ImagePresent && result.Images[i].State != api.ImagePresent {
+			result.Images[i].State = api.ImageLoaded
+		}
+	}
+}
