@@ -6,6 +6,8 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
@@ -13,6 +15,16 @@ import (
 // advice returns the next step for a library's error, in terms of this program's flags and verbs.
 func advice(err error) string {
 	switch {
+	case errors.Is(err, preload.ErrEmptyList), errors.Is(err, preload.ErrIncompleteRelease), errors.Is(err, node.ErrCorrupt):
+		return "check the ISO with 'isotool verify'"
+	case errors.Is(err, node.ErrHostRoot):
+		return "give --host-root the place where the node's / is mounted"
+	case errors.Is(err, node.ErrNoSocket):
+		return "run on a node, or give its path with --containerd"
+	case errors.Is(err, node.ErrImagesVanish):
+		return "if the kubelet collects them, free some disk or use --pin"
+	case errors.As(err, new(*node.VersionCheckError)):
+		return "--skip-version-check overrides this check"
 	case errors.Is(err, server.ErrIfMatchNeedsOneURL):
 		return "give one URL as the SOURCE, or drop --if-match"
 	case errors.Is(err, server.ErrSharedChecksum):
@@ -29,4 +41,12 @@ func advice(err error) string {
 		return "give the server's CA with --ca-file"
 	}
 	return ""
+}
+
+// withAdvice words an error that a verb reports without returning it, as in a warning or a file.
+func withAdvice(err error) string {
+	if next := advice(err); next != "" {
+		return err.Error() + "; " + next
+	}
+	return err.Error()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -12,9 +11,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
-	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
-	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
-	"github.com/harvester-upgrade-repo/upgrade-repo/server"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
 )
 
 type checkCommand struct {
@@ -23,16 +20,6 @@ type checkCommand struct {
 	workloads string
 	extras    []string
 	cacheDir  *string
-}
-
-// checkResult has the parts that were asked for.
-type checkResult struct {
-	*api.Eligibility
-	// WorkloadImages counts the images that the workloads name.
-	WorkloadImages *int                    `json:"workloadImages,omitempty"`
-	Missing        []preload.WorkloadImage `json:"missing,omitzero"`
-	// Replaced names the workloads' images that are the running release's own.
-	Replaced []string `json:"replaced,omitempty"`
 }
 
 func newCheckCommand() *cobra.Command {
@@ -60,85 +47,38 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 	cli.CompleteWith(cmd, "arch", "amd64", "arm64")
 	cmd.MarkFlagsOneRequired("from", "workloads")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		result, err := c.run(cmd, args[0])
+		request, err := c.request(cmd)
 		if err != nil {
 			return err
 		}
-		return cli.PrintVerdict(cmd, *format, result, renderCheck, result.verdict())
+		result, err := compare.Check(cmd.Context(), args[0], request, c.client.compareOptions(cmd, *c.cacheDir))
+		if err != nil {
+			return err
+		}
+		if result.FromNotListed {
+			cmd.PrintErrf("isotool: the ISO gives no image list for %s, so that release's own images count as missing\n", c.cluster.Version)
+		}
+		return cli.PrintVerdict(cmd, *format, result, renderCheck, checkVerdict(result))
 	}
 	return cmd
 }
 
-func (c *checkCommand) run(cmd *cobra.Command, location string) (result checkResult, err error) {
-	from, workloads := cmd.Flags().Changed("from"), cmd.Flags().Changed("workloads")
-	if !workloads && len(c.extras) > 0 || !from && c.cluster.Architecture != "" {
-		return result, cli.WrongUsage(errors.New("--extra needs --workloads, and --arch needs --from"))
+func (c *checkCommand) request(cmd *cobra.Command) (request compare.CheckRequest, err error) {
+	hasFrom, hasWorkloads := cmd.Flags().Changed("from"), cmd.Flags().Changed("workloads")
+	if !hasWorkloads && len(c.extras) > 0 || !hasFrom && c.cluster.Architecture != "" {
+		return request, cli.WrongUsage(errors.New("--extra needs --workloads, and --arch needs --from"))
 	}
-	source, err := openSide(cmd, c.client, location)
-	if err != nil {
-		return result, err
+	if hasFrom {
+		request.Cluster = &c.cluster
 	}
-	defer source.close()
-	if !source.isRelease() {
-		return result, fmt.Errorf("%s: not an ISO; give a Harvester ISO, its directory or a repo's URL", source.location)
+	if hasWorkloads {
+		request.Extras = c.extras
+		request.Workloads, err = cli.ParseFile(cmd, c.workloads, preload.ParseWorkloads)
 	}
-	if from {
-		result.Eligibility = new(preload.CheckEligibility(source.release, c.cluster))
-	}
-	if !workloads {
-		return result, nil
-	}
-	images, err := cli.ParseFile(cmd, c.workloads, preload.ParseWorkloads)
-	if err != nil {
-		return result, err
-	}
-	held, err := c.heldNames(cmd, source)
-	result.WorkloadImages, result.Missing = new(len(images)), preload.MissingImages(images, held)
-	if err != nil || !from {
-		return result, err
-	}
-	running, err := source.earlier(cmd.Context(), c.cluster.Version)
-	if err != nil {
-		cmd.PrintErrf("isotool: the ISO gives no image list for %s, so that release's own images count as missing\n", c.cluster.Version)
-	}
-	for _, image := range result.Missing {
-		if slices.Contains(running.Names, image.Name) {
-			result.Replaced = append(result.Replaced, image.Name)
-		}
-	}
-	result.Missing = preload.MissingImages(result.Missing, result.Replaced)
-	return result, cmd.Context().Err()
+	return request, err
 }
 
-func (c *checkCommand) heldNames(cmd *cobra.Command, source *side) ([]string, error) {
-	var names []string
-	for _, archive := range source.release.Archives {
-		names = append(names, archive.Images...)
-	}
-	var extras []api.Image
-	if source.remote != nil {
-		served, err := source.remote.Images(cmd.Context())
-		if err != nil {
-			return nil, err
-		}
-		extras = served.Images
-	}
-	indexer := repo.NewIndexer(*c.cacheDir, nil)
-	defer indexer.Close()
-	catalogs, err := server.ExtraCatalogs(indexer, c.extras, source.release.Architecture)
-	if err != nil {
-		return nil, err
-	}
-	for _, catalog := range catalogs {
-		if err := awaitIndex(cmd, catalog); err != nil {
-			return nil, err
-		}
-		extras = append(extras, catalog.Images().Images...)
-	}
-	return append(names, preload.PullNames(extras)...), nil
-}
-
-func (r checkResult) verdict() error {
+func checkVerdict(r compare.CheckResult) error {
 	switch {
 	case r.Eligibility != nil && !r.Eligible:
 		return cli.AnswerNo(errors.New("not eligible: " + r.Reason))
@@ -148,7 +88,7 @@ func (r checkResult) verdict() error {
 	return nil
 }
 
-func renderCheck(out *cli.Table, r checkResult) {
+func renderCheck(out *cli.Table, r compare.CheckResult) {
 	if r.Eligibility != nil {
 		verdict := "not eligible"
 		if r.Eligible {

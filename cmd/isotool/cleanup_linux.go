@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -13,16 +11,16 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 type cleanupCommand struct {
 	*nodeFlags
-	options                        node.CleanupOptions
-	from, planFile, keepFile       string
-	allPrevious, keepPins, unstage bool
-	skipVersionCheck               bool
+	options                  node.CleanupOptions
+	from, planFile, keepFile string
+	allPrevious, keepPins    bool
 }
 
 func newCleanupCommand() *cobra.Command {
@@ -44,14 +42,14 @@ Nothing is removed from a node that has not been upgraded to the new release.`,
 	c := &cleanupCommand{nodeFlags: addNodeFlags(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&c.from, "from", "", "the `OLD` release: a version, an ISO or a list file")
-	flags.BoolVar(&c.allPrevious, "all-previous", false, "sweep every older release that the ISO lists")
+	flags.BoolVar(&c.allPrevious, "all-previous", false, "clean up every older release that the ISO lists")
 	flags.StringVar(&c.planFile, "plan", "", "take a saved answer of /api/v1/cleanup from `FILE` in place of the repo")
 	flags.StringArrayVar(&c.options.Keep, "keep", nil, "keep this `IMAGE`, or without a tag every tag of it; may be repeated")
 	flags.StringVar(&c.keepFile, "keep-file", "", "keep the images listed in `FILE`, one a line")
 	flags.BoolVar(&c.options.Apply, "yes", false, "carry the plan out")
 	flags.BoolVar(&c.keepPins, "keep-pins", false, "leave the new release's images pinned")
-	flags.BoolVar(&c.unstage, "unstage", false, "also remove the RKE2 archives that preload placed")
-	flags.BoolVar(&c.skipVersionCheck, "skip-version-check", false, "act even if this node does not run the new release")
+	flags.BoolVar(&c.options.Unstage, "unstage", false, "also remove the RKE2 archives that preload placed")
+	flags.BoolVar(&c.options.SkipVersionCheck, "skip-version-check", false, "act even if this node does not run the new release")
 	cmd.RunE = c.run(c.checkUsage, c.clean)
 	return cmd
 }
@@ -63,7 +61,7 @@ func (c *cleanupCommand) checkUsage() (err error) {
 		}
 	}
 	switch {
-	case c.unstage && c.config.HostRoot == "":
+	case c.options.Unstage && c.config.HostRoot == "":
 		return errors.New("--unstage needs --host-root")
 	case c.planFile != "" && (c.from != "" || c.allPrevious):
 		return errors.New("--plan takes the place of --from and --all-previous")
@@ -90,9 +88,12 @@ func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.Nod
 	if err != nil {
 		return err
 	}
-	if err := c.checkRelease(cmd, n, list.To); err != nil {
-		return err
+	if !c.options.Apply && !c.options.SkipVersionCheck {
+		if err := n.CheckRelease(list.To); err != nil {
+			cmd.PrintErrln("warning: --yes would be refused:", cli.Printable(withAdvice(err)))
+		}
 	}
+	c.options.Unpin = !c.keepPins
 	result, err := n.Cleanup(cmd.Context(), list, c.options)
 	if err != nil && !result.Applied {
 		return err
@@ -102,76 +103,31 @@ func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.Nod
 			report.Faulty = append(report.Faulty, decision.Name)
 		}
 	}
-	report.Changed, report.Images = tally(result)
+	report.Changed, report.Images = countTags(result)
 	report.Faults, report.BytesFreed, report.Message = len(report.Faulty), result.BytesFreed, cleanupSummary(result)
-	if result.Applied && !c.keepPins {
-		_, unpinErr := n.Unpin(cmd.Context())
-		err = cmp.Or(err, unpinErr)
-	}
-	if result.Applied && c.unstage {
-		_, unstageErr := n.Unstage()
-		err = cmp.Or(err, unstageErr)
-	}
 	return cli.PrintVerdict(cmd, *c.format, result, renderCleanup, err)
 }
 
-// checkRelease only warns when nothing is to be removed, since a plan is worth seeing beforehand.
-func (c *cleanupCommand) checkRelease(cmd *cobra.Command, n *node.Node, version string) error {
-	err := n.CheckRelease(version)
-	if err == nil || c.skipVersionCheck {
-		return nil
-	}
-	err = fmt.Errorf("%w; clean up once the node runs %s, or pass --skip-version-check", err, version)
-	if c.options.Apply {
-		return err
-	}
-	cmd.PrintErrln("warning: --yes would be refused:", cli.Printable(err.Error()))
-	return nil
-}
-
-func (c *cleanupCommand) list(cmd *cobra.Command) (list api.Cleanup, err error) {
+func (c *cleanupCommand) list(cmd *cobra.Command) (api.Cleanup, error) {
 	if c.planFile != "" {
 		return cli.ParseFile(cmd, c.planFile, preload.ParseCleanupList)
 	}
 	client, err := c.openRepo(cmd)
 	if err != nil {
-		return list, err
+		return api.Cleanup{}, err
 	}
+	var old []string
 	if c.allPrevious {
-		if err := client.Get(cmd.Context(), "cleanup?from="+api.AllPrevious, &list); err != nil || c.from == "" {
-			return list, err
-		}
+		old = append(old, api.AllPrevious)
 	}
-	older := list
-	if isVersion(c.from) {
-		list = api.Cleanup{}
-		err = client.Get(cmd.Context(), "cleanup?from="+url.QueryEscape(c.from), &list)
-	} else {
-		list, err = c.listFromFile(cmd, client)
+	if c.from != "" {
+		old = append(old, c.from)
 	}
-	list.Remove, list.Retained = append(list.Remove, older.Remove...), append(list.Retained, older.Retained...)
-	return list, err
+	return compare.CleanupList(cmd.Context(), client, old, c.client.compareOptions(cmd, ""))
 }
 
-func (c *cleanupCommand) listFromFile(cmd *cobra.Command, client node.Repo) (api.Cleanup, error) {
-	old, err := openSide(cmd, c.client, c.from)
-	if err != nil {
-		return api.Cleanup{}, err
-	}
-	defer old.close()
-	from, err := old.describe()
-	if err != nil {
-		return api.Cleanup{}, err
-	}
-	release, err := client.Release(cmd.Context())
-	if err != nil {
-		return api.Cleanup{}, err
-	}
-	return preload.CleanupList(from, release)
-}
-
-// tally counts tags, since IDs and digests are only other names of the same images.
-func tally(result api.CleanupResult) (removed, all int) {
+// countTags counts tags, since IDs and digests are only other names of the same images.
+func countTags(result api.CleanupResult) (removed, all int) {
 	for _, decision := range result.Images {
 		if name, err := metadata.NormalizeName(decision.Name); err != nil || strings.Contains(name, "@") {
 			continue
@@ -184,7 +140,7 @@ func tally(result api.CleanupResult) (removed, all int) {
 }
 
 func cleanupSummary(result api.CleanupResult) string {
-	removed, all := tally(result)
+	removed, all := countTags(result)
 	if result.Applied {
 		return fmt.Sprintf("removed %s, kept %d, freed %s", english.Plural(removed, "image", ""), all-removed, cli.Bytes(result.BytesFreed))
 	}

@@ -11,15 +11,9 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
-	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
-
-type diffCommand struct {
-	client   *clientFlags
-	cacheDir *string
-	noBytes  bool
-}
 
 func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -33,74 +27,20 @@ archives they are indexed, once, to compare their layers.`,
 		Example: "  isotool diff v1.7.1 harvester-v1.8.0-amd64.iso\n  isotool diff old.iso http://repo:8080 -o json",
 		Args:    cli.NeedArgs(2, "OLD", "NEW"),
 	}
-	d := &diffCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
-	format := cli.AddOutputFlag(cmd)
-	cmd.Flags().BoolVar(&d.noBytes, "no-bytes", false, "compare names only, which needs no index")
+	client, cacheDir, format := addClientFlags(cmd), addCacheFlag(cmd), cli.AddOutputFlag(cmd)
+	noBytes := cmd.Flags().Bool("no-bytes", false, "compare names only, which needs no index")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		diff, err := d.run(cmd, args[0], args[1])
+		request := compare.DiffRequest{Old: args[0], New: args[1], NamesOnly: *noBytes}
+		result, err := compare.Diff(cmd.Context(), request, client.compareOptions(cmd, *cacheDir))
 		if err != nil {
 			return err
 		}
-		return cli.PrintResult(cmd, *format, diff, renderDiff)
+		if result.LayersSkipped != nil {
+			cmd.PrintErrln("isotool: comparing names only:", withAdvice(result.LayersSkipped))
+		}
+		return cli.PrintResult(cmd, *format, result.Diff, renderDiff)
 	}
 	return cmd
-}
-
-func (d *diffCommand) run(cmd *cobra.Command, oldArg, newArg string) (api.Diff, error) {
-	newSide, err := openSide(cmd, d.client, newArg)
-	if err != nil {
-		return api.Diff{}, err
-	}
-	defer newSide.close()
-	to, err := newSide.describe()
-	if err != nil {
-		return api.Diff{}, err
-	}
-	if isVersion(oldArg) {
-		from, err := newSide.earlier(cmd.Context(), oldArg)
-		return preload.Diff(from, to), err
-	}
-	oldSide, err := openSide(cmd, d.client, oldArg)
-	if err != nil {
-		return api.Diff{}, err
-	}
-	defer oldSide.close()
-	from, err := oldSide.describe()
-	if err != nil {
-		return api.Diff{}, err
-	}
-	if oldSide.isRelease() && newSide.isRelease() && !d.noBytes {
-		if from.Images, err = d.catalog(cmd, oldSide); err == nil {
-			to.Images, err = d.catalog(cmd, newSide)
-		}
-		if err != nil && cmd.Context().Err() == nil {
-			cmd.PrintErrln("isotool: comparing names only:", err)
-		}
-	}
-	return preload.Diff(from, to), cmd.Context().Err()
-}
-
-// catalog returns the images that a node on the side's release holds.
-func (d *diffCommand) catalog(cmd *cobra.Command, s *side) ([]api.Image, error) {
-	var images api.Images
-	var err error
-	if s.remote != nil {
-		images, err = s.remote.Images(cmd.Context())
-	} else {
-		indexer := repo.NewIndexer(*d.cacheDir, nil)
-		defer indexer.Close()
-		catalog := indexer.Catalog(s.local)
-		err = awaitIndex(cmd, catalog)
-		images = catalog.Images()
-	}
-	if err != nil {
-		return nil, err
-	}
-	wanted, err := preload.WantedImages(s.release, images)
-	if err = cmp.Or(err, wanted.Err()); err != nil {
-		return nil, err
-	}
-	return wanted.Images, nil
 }
 
 func renderDiff(out *cli.Table, diff api.Diff) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -25,12 +24,12 @@ func nodeCommands() []*cobra.Command {
 
 // nodeFlags are the flags of every verb that runs on a node.
 type nodeFlags struct {
-	client     *clientFlags
-	format     *cli.Format
-	config     node.Config
-	repoURL    string
-	reportFile string
-	patience   time.Duration
+	client       *clientFlags
+	format       *cli.Format
+	config       node.Config
+	repoURL      string
+	reportFile   string
+	stallTimeout time.Duration
 }
 
 func addNodeFlags(cmd *cobra.Command) *nodeFlags {
@@ -41,11 +40,11 @@ func addNodeFlags(cmd *cobra.Command) *nodeFlags {
 	flags.StringVar(&f.config.HostRoot, "host-root", "", "the `DIR` where the node's / is mounted; / on the node itself")
 	flags.StringVar(&f.config.Snapshotter, "snapshotter", node.DefaultSnapshotter, "the snapshotter that the kubelet uses")
 	flags.StringVar(&f.reportFile, "report", "", "write a short JSON summary to `FILE`, on failure too")
-	flags.DurationVar(&f.patience, "stall-timeout", node.DefaultStallTimeout, "give up after this long without progress")
+	flags.DurationVar(&f.stallTimeout, "stall-timeout", node.DefaultStallTimeout, "give up after this long without progress")
 	return f
 }
 
-// nodeVerb does a verb's work, and fills in the report as far as it comes.
+// nodeVerb does a verb's work, and fills in the report with what it has done, also on failure.
 type nodeVerb func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error
 
 // run checks the usage, connects to containerd and runs the verb, and then writes the report.
@@ -54,14 +53,16 @@ func (f *nodeFlags) run(checkUsage func() error, verb nodeVerb) func(*cobra.Comm
 		report := api.NodeReport{Verb: cmd.Name()}
 		defer func() {
 			if report.OK = err == nil; err != nil {
-				report.Message = err.Error()
+				report.Message = withAdvice(err)
 			}
-			err = cmp.Or(err, f.saveReport(report))
+			if saveErr := f.saveReport(report); err == nil {
+				err = saveErr
+			}
 		}()
 		if err := checkUsage(); err != nil {
 			return cli.WrongUsage(err)
 		}
-		if f.patience <= 0 {
+		if f.stallTimeout <= 0 {
 			return cli.WrongUsage(errors.New("--stall-timeout must be above 0"))
 		}
 		f.config.Socket = strings.TrimPrefix(f.config.Socket, "unix://")
@@ -105,7 +106,7 @@ func (f *nodeFlags) openRepo(cmd *cobra.Command) (*repo.Client, error) {
 		return nil, err
 	}
 	occasionally := rate.Sometimes{Interval: cli.LineInterval}
-	client.Patience = f.patience
+	client.Patience = f.stallTimeout
 	client.OnRetry = func(cause error) {
 		occasionally.Do(func() { cmd.PrintErrln("progress: waiting for the repo:", cli.Printable(cause.Error())) })
 	}

@@ -2,7 +2,10 @@ package main
 
 import (
 	"encoding/json"
+	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -41,7 +44,7 @@ func sampleRepoURL(t *testing.T) string {
 	return listening.URL
 }
 
-func TestDiffTakesEveryKindOfSide(t *testing.T) {
+func TestDiffTakesEveryKindOfSource(t *testing.T) {
 	old, release := repotest.Sample()
 	url, iso, oldDir := sampleRepoURL(t), repotest.SampleISO(), old.Dir(t)
 	oldList := savedAs(t, "old", "\ufeff"+strings.ReplaceAll(strings.Join(old.Names(), "\r\n"), "docker.io/", ""))
@@ -125,6 +128,61 @@ func TestCheckWorkloadsSetsTheRunningReleaseApart(t *testing.T) {
 	got = runIsotool(t, "check", repotest.SampleISO(), "--workloads", dump, "--from", "v1.7.0")
 	assert.Equal(t, 3, got.code)
 	assert.Contains(t, got.stderr, "no image list for v1.7.0")
+}
+
+// failingProxy passes requests on to a repo, and answers those that match with a status.
+func failingProxy(t *testing.T, repoURL string, status int, matches func(*http.Request) bool) string {
+	target, err := url.Parse(repoURL)
+	require.NoError(t, err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if matches(r) {
+			http.Error(w, "the proxy failed", status)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	t.Cleanup(proxy.Close)
+	return proxy.URL
+}
+
+func route(suffix string) func(*http.Request) bool {
+	return func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, suffix) }
+}
+
+func TestCheckDoesNotTakeAFailedReadForAVerdict(t *testing.T) {
+	dump := savedAs(t, "dump.yaml", "kind: Pod\nspec: {containers: [{image: rancher/fleet:v0.14.1}]}")
+	repoURL := sampleRepoURL(t)
+	_, unreadable := repotest.Sample()
+	unreadable.Earlier["v1.7.1"] = []string{"not a name"}
+	for cause, source := range map[string]string{
+		"502":    failingProxy(t, repoURL, http.StatusBadGateway, route("/diff")),
+		"404":    failingProxy(t, repoURL, http.StatusNotFound, route("/diff")),
+		"line 1": unreadable.Dir(t),
+	} {
+		got := runIsotool(t, "check", source, "--workloads", dump, "--from", "v1.7.1")
+		assert.Equal(t, 1, got.code, cause)
+		assert.Contains(t, got.stderr, cause)
+		assert.Empty(t, got.stdout, cause)
+	}
+	assert.Equal(t, 0, runIsotool(t, "check", repoURL, "--workloads", dump, "--from", "v1.7.1").code)
+	unlisted := runIsotool(t, "check", repoURL, "--workloads", dump, "--from", "v1.7.0")
+	assert.Equal(t, 3, unlisted.code)
+	assert.Contains(t, unlisted.stderr, "no image list for v1.7.0")
+}
+
+func TestDiffComparesNamesOnlyForADamagedArchiveButNotForAFailedRead(t *testing.T) {
+	old, damaged := repotest.Sample()
+	oldDir, cache := old.Dir(t), t.TempDir()
+	got := runIsotool(t, "diff", oldDir, failingProxy(t, sampleRepoURL(t), http.StatusForbidden, route("/images")), "--cache-dir", cache)
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stderr, "403")
+	assert.Empty(t, got.stdout)
+
+	damaged.Files = map[string][]byte{damaged.Archives[0].Path(): []byte("not an archive")}
+	got = runIsotool(t, "diff", oldDir, damaged.Dir(t), "--cache-dir", cache)
+	assert.Equal(t, 0, got.code)
+	assert.Contains(t, got.stderr, "comparing names only")
 }
 
 func TestNodeVerbsCheckTheirUsageFirst(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// preloadMemory has the collector work harder near it. RKE2's archive takes 64 MiB to decode.
+	// preloadMemory is Go's soft memory limit during a preload. Decoding RKE2's archive takes 64 MiB.
 	preloadMemory  = 110 << 20
 	maxConcurrency = 32
 )
@@ -57,9 +57,9 @@ Exits with 3, before it writes anything, if the result would not fit on the disk
 	flags.IntVar(&p.options.Concurrency, "concurrency", node.DefaultConcurrency, "fetch this many layers at a time")
 	cmd.RunE = p.run(p.checkUsage, func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
 		if p.unpin || p.unstage {
-			return p.release(cmd, n, report)
+			return p.unpinOrUnstage(cmd, n, report)
 		}
-		// First, so that a missing image is known before anything is written.
+		// Pinning comes first, so that a missing image is reported before anything is loaded.
 		if err := p.pinNamed(cmd, n, report); err != nil || p.repoURL == "" {
 			return err
 		}
@@ -102,7 +102,7 @@ func (p *preloadCommand) pinNamed(cmd *cobra.Command, n *node.Node, report *api.
 	return cli.PrintResult(cmd, *p.format, *report, func(out *cli.Table, report api.NodeReport) { out.Linef("Done: %s.", report.Message) })
 }
 
-func (p *preloadCommand) release(cmd *cobra.Command, n *node.Node, report *api.NodeReport) (err error) {
+func (p *preloadCommand) unpinOrUnstage(cmd *cobra.Command, n *node.Node, report *api.NodeReport) (err error) {
 	report.Verb = "unpin"
 	result := api.UnpinResult{Released: []string{}, StillPinned: []string{}, Unstaged: []string{}}
 	if p.unpin {
@@ -129,7 +129,7 @@ func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.Node
 	if os.Getenv("GOMEMLIMIT") == "" {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(preloadMemory))
 	}
-	p.options.StallTimeout, p.options.Progress = p.patience, new(node.Progress)
+	p.options.StallTimeout, p.options.Progress = p.stallTimeout, new(node.Progress)
 	stop := cli.ShowProgress(cmd, "fetching", p.options.Progress.Bytes)
 	result, err := n.Preload(cmd.Context(), client, p.options)
 	stop()
@@ -169,7 +169,7 @@ func preloadSummary(result api.PreloadResult) string {
 
 func diskSummary(disk api.Disk) string {
 	if !disk.Measured {
-		return "disk use not measured, since containerd's directory is out of sight; give --host-root"
+		return "disk use not measured, since containerd's directory is not visible from here; give --host-root"
 	}
 	return fmt.Sprintf("disk use %.1f%% afterwards, threshold %d%%", disk.PercentAfter, disk.ThresholdPercent)
 }
