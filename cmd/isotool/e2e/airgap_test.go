@@ -7,7 +7,6 @@ import (
 	"crypto/sha512"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -118,35 +117,32 @@ func TestFetchKilledAt40And80Percent(t *testing.T) {
 	assert.Less(t, ratio, 1.05)
 }
 
-// killAtRandom kills the command at moments spread over a whole run's length. After each,
-// file must be absent or right, and so must it be after a last run that is left alone.
-func killAtRandom(t *testing.T, file string, want []byte, wholeRun time.Duration, args ...string) {
-	for range 8 {
-		process := harness.Start(t, exec.Command(harness.Isotool, args...))
-		delay := rand.N(wholeRun)
-		time.Sleep(delay) // any moment must do, so this synchronises nothing
-		process.Kill()
-		if got, err := os.ReadFile(file); err == nil {
-			require.True(t, bytes.Equal(want, got), "killed after %s", delay)
-			require.NoError(t, os.Remove(file))
-		}
-	}
-	harness.Run(t, harness.Isotool, args...)
-	requireOnlyFile(t, file, want)
-}
-
+// Each run is killed while it waits for a byte of the ISO that it needs. The points leave out the
+// ISO's two ends, which hold directories and padding that an export does not read.
 func TestFetchAndExportSurviveKillAtAnyMoment(t *testing.T) {
-	iso := incompressibleRelease().ISO(t)
-	origin := serveGated(t, iso)
-	for name, args := range map[string][]string{"fetch": {"fetch", origin.url}, "export": {"export", iso, "--cache-dir", t.TempDir()}} {
+	origin := serveGated(t, incompressibleRelease().ISO(t))
+	size := int64(len(origin.image))
+	for name, args := range map[string][]string{"fetch": {"fetch", origin.url}, "export": {"export", origin.url, "--cache-dir", t.TempDir()}} {
 		t.Run(name, func(t *testing.T) {
-			file, start := filepath.Join(t.TempDir(), "out"), time.Now()
-			harness.Run(t, harness.Isotool, append(args, file)...)
-			wholeRun := time.Since(start)
+			file := filepath.Join(t.TempDir(), "out")
+			args := append(args, file)
+			harness.Run(t, harness.Isotool, args...)
 			want, err := os.ReadFile(file)
 			require.NoError(t, err)
 			require.NoError(t, os.Remove(file))
-			killAtRandom(t, file, want, wholeRun, append(args, file)...)
+
+			defer origin.gate.Store(size)
+			for _, point := range killPoints(seededRandom(t), 8, size/10, size*9/10) {
+				require.Eventually(t, func() bool { return origin.waiting.Load() == 0 }, harness.Patience, time.Millisecond)
+				origin.gate.Store(point)
+				process := harness.Start(t, exec.Command(harness.Isotool, args...))
+				process.Await(t, "it reached the kill point", func() bool { return origin.waiting.Load() > 0 })
+				killAtWork(t, process)
+				require.NoFileExists(t, file, "killed at byte %d", point)
+			}
+			origin.gate.Store(size)
+			harness.Run(t, harness.Isotool, args...)
+			requireOnlyFile(t, file, want)
 		})
 	}
 }

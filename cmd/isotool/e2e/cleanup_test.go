@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/core/images"
@@ -162,16 +162,34 @@ func TestCleanupWaitsForTheNodesUpgrade(t *testing.T) {
 func TestCleanupSurvivesKills(t *testing.T) {
 	old, release := repotest.Sample()
 	onEachContainerd(t, release, func(t *testing.T, n testNode) {
+		random := seededRandom(t)
 		n.install(old.Archives...)
 		n.preload()
 		args := []string{"--from", old.Version, "--yes"}
-		points := killPoints(t, func() { n.cleanup(args...) })
+		var tags []string
+		for _, decision := range n.cleanup(args...).Images {
+			if decision.Remove && !strings.Contains(decision.Name, "sha256:") {
+				tags = append(tags, decision.Name)
+			}
+		}
 		want := slices.Sorted(maps.Keys(n.Images(t)))
-		for _, point := range points {
+		for round, point := range killPoints(random, 4, 0, int64(len(tags))) {
 			n.install(old.Archives...)
-			agent := harness.Start(t, n.command("cleanup", args...))
-			time.Sleep(point)
-			agent.Kill()
+			// The only request that holds a tag is the one that removes it. Even rounds stop before
+			// that request, when the image's ID has gone already. Odd rounds stop at the answer.
+			tag, stopAtAnswer, requested := tags[point], round%2 == 1, false
+			t.Logf("killing at the removal of %s; after the request: %t", tag, stopAtAnswer)
+			gate := startGate(t, "unix", filepath.Join(harness.OpenDir(t), "gate.sock"), n.Socket, func(chunk []byte, fromClient bool) bool {
+				requested = requested || fromClient && bytes.Contains(chunk, []byte(tag))
+				return requested && (!stopAtAnswer || !fromClient)
+			})
+			agent := harness.Start(t, testNode{&harness.Containerd{Socket: gate.address}, t, n.repo}.command("cleanup", args...))
+			gate.await(t, agent)
+			killAtWork(t, agent)
+			if !stopAtAnswer {
+				require.Contains(t, n.Images(t), tag, "the killed run left work undone")
+			}
+
 			n.cleanup(args...)
 			assert.Equal(t, want, slices.Sorted(maps.Keys(n.Images(t))))
 			n.requireClean()
@@ -179,7 +197,7 @@ func TestCleanupSurvivesKills(t *testing.T) {
 	})
 }
 
-// Few layers for many images, so that they share layers and whole IDs in every way.
+// The images are drawn from a few layers, so that they share layers and whole IDs in many ways.
 func TestCleanupNeverRemovesAKeptImagesContent(t *testing.T) {
 	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
 		for seed := range uint64(4) {

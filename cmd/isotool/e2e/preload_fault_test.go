@@ -3,7 +3,8 @@
 package e2e
 
 import (
-	"math/rand/v2"
+	"bytes"
+	"math"
 	"net/http"
 	"os"
 	"path"
@@ -13,7 +14,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,45 +24,68 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-const killRounds = 4
+// traffic counts what passes between a preload and its repo.
+type traffic struct{ requests, bytes atomic.Int64 }
 
-// killPoints spreads pauses over the length of an undisturbed run. Any timing is a valid case.
-func killPoints(t *testing.T, run func()) []time.Duration {
-	start := time.Now()
-	run()
-	took := time.Since(start)
-	points := make([]time.Duration, killRounds)
-	for i := range points {
-		points[i] = (took*time.Duration(i) + rand.N(took)) / killRounds
+// closeAt returns a trigger that counts, and fires once either limit is passed.
+func (c *traffic) closeAt(requests, size int64) trigger {
+	return func(chunk []byte, fromClient bool) bool {
+		if fromClient {
+			return c.requests.Add(int64(bytes.Count(chunk, []byte("GET /")))) > requests
+		}
+		return c.bytes.Add(int64(len(chunk))) > size
 	}
-	t.Logf("killing after %v of %v", points, took)
-	return points
 }
 
 func TestPreloadSurvivesKills(t *testing.T) {
+	const never = math.MaxInt64
 	release := bulkyRelease()
 	rke2, tree := release.Archives[2], release.Tree()
 	serve := []string{release.Dir(t), "--listen", testkit.FreeAddress(t), "--cache-dir", harness.OpenDir(t)}
 	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
-		server := harness.Serve(t, serve...)
+		random, server := seededRandom(t), harness.Serve(t, serve...)
 		server.AwaitOK(t, "/readyz/registry")
 		n := testNode{c, t, server.URL}
-		points := killPoints(t, func() { n.preload("--host-root", t.TempDir(), "--pin") })
-		for victim, kill := range map[string]func(agent *harness.Process){
-			"agent":      func(agent *harness.Process) { agent.Kill() },
-			"containerd": func(*harness.Process) { n.Restart(t) },
-			"server": func(*harness.Process) {
-				server.Kill()
-				server = harness.Serve(t, serve...)
-			},
-		} {
+		behindGate := func(trigger trigger) (testNode, *gate) {
+			gate := startGate(t, "tcp", "127.0.0.1:0", server.Address, trigger)
+			return testNode{c, t, "http://" + gate.address}, gate
+		}
+		var whole traffic
+		undisturbed, _ := behindGate(whole.closeAt(never, never))
+		undisturbed.preload("--host-root", t.TempDir(), "--pin")
+
+		for _, victim := range []string{"agent", "containerd", "server"} {
+			// Points by bytes fall inside the large layers. Points by requests also reach the
+			// manifests, the names and the check that follows the placing of the archives.
+			var points [][2]int64
+			for _, size := range killPoints(random, 2, 0, whole.bytes.Load()*95/100) {
+				points = append(points, [2]int64{never, size})
+			}
+			for _, requests := range killPoints(random, 2, 0, whole.requests.Load()) {
+				points = append(points, [2]int64{requests, never})
+			}
 			for _, point := range points {
 				n.removeEverything()
 				root := t.TempDir()
 				staged := filepath.Join(root, rke2Dir, path.Base(rke2.Path()))
-				agent := harness.Start(t, n.command("preload", "--host-root", root, "--pin"))
-				time.Sleep(point)
-				kill(agent)
+				var seen traffic
+				gated, gate := behindGate(seen.closeAt(point[0], point[1]))
+				agent := harness.Start(t, gated.command("preload", "--host-root", root, "--pin"))
+				gate.await(t, agent)
+				t.Logf("killing the %s after %d of %d requests and %d of %d bytes", victim,
+					seen.requests.Load(), whole.requests.Load(), seen.bytes.Load(), whole.bytes.Load())
+				switch victim {
+				case "agent":
+					killAtWork(t, agent)
+				case "containerd":
+					killAtWork(t, n.Process)
+					n.Restart(t)
+				case "server":
+					killAtWork(t, server.Process)
+					server = harness.Serve(t, serve...)
+					server.AwaitOK(t, "/readyz/registry")
+				}
+				gate.open()
 				agent.Wait(t)
 				if data, err := os.ReadFile(staged); err == nil {
 					require.Len(t, data, len(tree[rke2.Path()]), "RKE2 must never see a part of an archive")
@@ -72,7 +95,7 @@ func TestPreloadSurvivesKills(t *testing.T) {
 				n.requireClean()
 				data, err := os.ReadFile(staged)
 				require.NoError(t, err, victim)
-				require.True(t, string(tree[rke2.Path()]) == string(data), victim)
+				require.True(t, bytes.Equal(tree[rke2.Path()], data), victim)
 			}
 		}
 	})
