@@ -16,6 +16,11 @@ linters:
     - usestdlibvars
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # These packages are deprecated for other modules. Our tests still use them, because
+      # moving their types to internal/testkit would break the released API.
+      - linters: [staticcheck]
+        text: 'SA1019: .*/(repo/repotest|orchestrator/simcluster|deploy/rig)"? is deprecated'
   settings:
     nolintlint:
       require-explanation: true

@@ -1,4 +1,4 @@
-# The image that `make image` builds, for those who prefer Docker. From the project's root:
+# This builds the same image as `make image`, but with Docker. Run it from the project's root:
 #   docker buildx build -f deploy/Dockerfile --platform linux/amd64,linux/arm64 --build-arg VERSION=v0.1.0 .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src

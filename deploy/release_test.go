@@ -3,13 +3,11 @@
 package deploy_test
 
 import (
-	"bufio"
 	"debug/elf"
 	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"testing"
@@ -17,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
@@ -59,18 +58,7 @@ func TestReleaseRefusesATagThatTheChartDoesNotName(t *testing.T) {
 // serve runs the isotool in dir on the ISO beside it, and returns the URL that it prints.
 func serve(t *testing.T, dir string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "./isotool", "serve", "harvester.iso", "--listen", "127.0.0.1:0", "--cache-dir", "cache")
+	cmd := exec.Command("./isotool", "serve", "harvester.iso", "--listen", "127.0.0.1:0", "--cache-dir", "cache")
 	cmd.Dir = dir
-	output, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	cmd.Stderr = cmd.Stdout
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text()); url != "" {
-			return url
-		}
-	}
-	require.FailNow(t, "isotool serve printed no URL")
-	return ""
+	return harness.StartServe(t, cmd).URL
 }

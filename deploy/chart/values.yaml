@@ -5,12 +5,13 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 
-# Whose upgrade scripts run, unless a plan's management.harvesterhci.io/payload annotation says.
+# The image whose upgrade scripts run. A plan can override it with the annotation
+# management.harvesterhci.io/payload.
 #   toolkit: rancher/harvester-upgrade-toolkit, from a registry
 #   iso:     rancher/harvester-upgrade, from the ISO; for air-gapped sites
 payload: toolkit
 
-# How often a failed Job is retried before it fails the plan.
+# How many times a failed Job is retried before it fails the plan.
 jobBackoffLimit: 6
 # How long a node may take to start the payload image or ours before preload fails.
 podStartDeadline: 10m
@@ -30,7 +31,8 @@ tolerations:
   - {key: kubevirt.io/drain, operator: Exists, effect: NoSchedule}
   - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 
-# Has Prometheus scrape the manager and each plan's repo. Needs the rancher-monitoring add-on.
+# ServiceMonitors let Prometheus scrape the manager and each plan's repo. They need the
+# rancher-monitoring add-on.
 serviceMonitor:
   enabled: false
   interval: 30s

@@ -25,48 +25,48 @@ const mirrorAddress = rig.ControlPlaneIP + ":8080"
 // TestAirGap runs docs/air-gap.md from top to bottom. No host of the rig has a route out, so the
 // page's server is the only registry there is.
 func TestAirGap(t *testing.T) {
-	s := newSite(t, 2)
-	page := openPage(t, s, "air-gap.md")
-	page.take(t, "Before you start") // only sets the variables, which the page's environment has
+	c := newCluster(t, 2)
+	page := openPage(t, c, "air-gap.md")
+	page.take(t, "Before you start") // This section only sets variables, which page.shell supplies.
 
-	first := s.publish(t, s.nextRelease(t))
+	first := c.publish(t, c.nextRelease(t))
 	page.run(t, "Fetch the release")
 	// Harvester's own workloads name the running release's images, which the new ISO lacks.
-	s.kubectl(t, "create", "deployment", "fleet", "--replicas=0", "--image="+fleetImage+s.current.Version)
+	c.kubectl(t, "create", "deployment", "fleet", "--replicas=0", "--image="+fleetImage+c.current.Version)
 	page.run(t, "Check what else to bring")
-	s.kubectl(t, "delete", "deployment", "fleet")
+	c.kubectl(t, "delete", "deployment", "fleet")
 	page.run(t, "Start the mirror")
-	for _, node := range s.Nodes {
-		require.NotContains(t, strings.Join(s.imageNames(t, node), " "), "upgrade-repo")
+	for _, node := range c.Nodes {
+		require.NotContains(t, strings.Join(c.imageNames(t, node), " "), "upgrade-repo")
 	}
 	page.run(t, "Load our image onto the nodes")
 	page.run(t, "Install the manager")
-	s.awaitManager(t) // a reader is not as quick as this test
+	c.awaitManager(t) // A person would not run the next command this soon.
 
-	before := s.baseline(t)
+	before := c.baseline(t)
 	page.run(t, "Upgrade with preload")
-	assert.Equal(t, allPhases, s.planStatus(t, "to-v1-8-0").phases())
-	s.requireUpgraded(t, before, first)
-	s.requireImagesRun(t, corev1.PullNever)
+	assert.Equal(t, allPhases, c.planStatus(t, "to-v1-8-0").phases())
+	c.requireUpgraded(t, before, first)
+	c.requireImagesRun(t, corev1.PullNever)
 
-	second := s.publish(t, s.nextRelease(t))
-	before = s.baseline(t)
+	second := c.publish(t, c.nextRelease(t))
+	before = c.baseline(t)
 	page.run(t, "Upgrade without preload")
-	assert.Equal(t, "Succeeded", s.planStatus(t, "to-v1-8-1").Phase)
-	s.requireUpgraded(t, before, second)
-	for _, node := range s.Nodes {
-		assert.Contains(t, s.imageNames(t, node), isoPayload+second.Version, "its Jobs ran there")
-		assert.NotContains(t, s.imageNames(t, node), harvesterImage+second.Version, "nothing has asked for it yet")
+	assert.Equal(t, "Succeeded", c.planStatus(t, "to-v1-8-1").Phase)
+	c.requireUpgraded(t, before, second)
+	for _, node := range c.Nodes {
+		assert.Contains(t, c.imageNames(t, node), isoPayload+second.Version, "the node's Jobs must have pulled the payload image")
+		assert.NotContains(t, c.imageNames(t, node), harvesterImage+second.Version, "without preload, an image that no pod uses must be absent")
 	}
-	s.requireImagesRun(t, corev1.PullIfNotPresent)
+	c.requireImagesRun(t, corev1.PullIfNotPresent)
 
 	assert.Empty(t, page.sections, "the page has commands that this test does not run")
-	s.requireRBACSufficed(t)
+	c.requireNoRequestRefused(t)
 }
 
 // page holds the sh blocks of a manual page by the heading above them.
 type page struct {
-	site       *site
+	cluster    *cluster
 	dir        string
 	sections   map[string][]string
 	stopServer func()
@@ -74,10 +74,10 @@ type page struct {
 
 var headingOrBlock = regexp.MustCompile("(?ms)^##+ ([^\n]+)$|^```sh\n(.*?)^```$")
 
-// openPage prepares a folder that holds the files of a release, as the page's reader has.
-func openPage(t *testing.T, s *site, name string) *page {
+// openPage prepares a folder with our release files, which the page expects its reader to have.
+func openPage(t *testing.T, c *cluster, name string) *page {
 	t.Helper()
-	p := &page{site: s, dir: t.TempDir(), sections: map[string][]string{}, stopServer: func() {}}
+	p := &page{cluster: c, dir: t.TempDir(), sections: map[string][]string{}, stopServer: func() {}}
 	t.Cleanup(func() { p.stopServer() })
 	output(t, exec.Command("sh", "-c", `cp "$0"/*.tar "$0"/*.tgz ../manifests/*.yaml "$1"`, dist, p.dir))
 
@@ -101,7 +101,7 @@ func (p *page) take(t *testing.T, heading string) []string {
 	return blocks
 }
 
-// run types a section's blocks. One that starts a server gets a terminal of its own.
+// run runs a section's blocks. A block that starts a server runs in the background.
 func (p *page) run(t *testing.T, heading string) {
 	t.Helper()
 	for _, block := range p.take(t, heading) {
@@ -121,7 +121,7 @@ func (p *page) run(t *testing.T, heading string) {
 func (p *page) serve(t *testing.T, block string) {
 	t.Helper()
 	p.stopServer()
-	log, err := os.OpenFile(filepath.Join(p.site.Dir, "logs/mirror.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	log, err := os.OpenFile(filepath.Join(p.cluster.Dir, "logs/mirror.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	require.NoError(t, err)
 	defer log.Close()
 	ctx, cancel := context.WithCancel(t.Context())
@@ -130,13 +130,13 @@ func (p *page) serve(t *testing.T, block string) {
 	server.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	p.stopServer = func() { cancel(); _ = server.Wait() }
 	require.NoError(t, server.Start())
-	p.site.fetch(t, "http://"+mirrorAddress+"/readyz")
+	p.cluster.fetch(t, "http://"+mirrorAddress+"/readyz")
 }
 
 func (p *page) shell(ctx context.Context, script string) *exec.Cmd {
-	cmd := p.site.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
+	cmd := p.cluster.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir = p.dir
-	cmd.Env = append(os.Environ(), "RELEASES="+p.site.webURL, "MIRROR="+mirrorAddress,
+	cmd.Env = append(os.Environ(), "RELEASES="+p.cluster.webURL, "MIRROR="+mirrorAddress,
 		"PATH="+programsDir()+":"+os.Getenv("PATH"), "HOME="+p.dir, "XDG_CACHE_HOME="+filepath.Join(p.dir, ".cache"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -15,16 +15,16 @@ import (
 )
 
 // keepPodLogs hard-links every container's log into the cluster's logs, where it outlives its pod.
-func (s *site) keepPodLogs(t *testing.T) {
+func (c *cluster) keepPodLogs(t *testing.T) {
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
 		wait.UntilWithContext(t.Context(), func(context.Context) {
-			for _, node := range s.Nodes {
-				pods := filepath.Join(s.NodeRoot(node), "var/log/pods") + "/"
+			for _, node := range c.Nodes {
+				pods := filepath.Join(c.NodeRoot(node), "var/log/pods") + "/"
 				logs, _ := filepath.Glob(pods + "*/*/*.log")
 				for _, log := range logs {
 					name := "pod-" + strings.ReplaceAll(strings.TrimPrefix(log, pods), "/", "_")
-					_ = os.Link(log, filepath.Join(s.Dir, "logs", name)) // most are linked already
+					_ = os.Link(log, filepath.Join(c.Dir, "logs", name)) // This fails for a log that is linked already.
 				}
 			}
 		}, pollInterval)
@@ -33,7 +33,7 @@ func (s *site) keepPodLogs(t *testing.T) {
 }
 
 // diagnose prints what a failed test's cluster looks like, before it is taken down.
-func (s *site) diagnose(t *testing.T) {
+func (c *cluster) diagnose(t *testing.T) {
 	if !t.Failed() {
 		return
 	}
@@ -43,9 +43,9 @@ func (s *site) diagnose(t *testing.T) {
 		"kubectl get nodes,pods,jobs --all-namespaces -o wide",
 		"kubectl get upgradeplans -o yaml | tail -n 120",
 		"kubectl events --all-namespaces --types Warning | tail -n 20",
-		"tail -n 25 " + filepath.Join(s.Dir, "logs") + "/pod-*_upgrade-manager-*",
+		"tail -n 25 " + filepath.Join(c.Dir, "logs") + "/pod-*_upgrade-manager-*",
 	} {
-		out, _ := s.Command(ctx, "sh", "-c", command).CombinedOutput()
+		out, _ := c.Command(ctx, "sh", "-c", command).CombinedOutput()
 		t.Logf("$ %s\n%s", command, out)
 	}
 }

@@ -15,31 +15,31 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// footprint lists, a line each, everything that an upgrade may change for a while and must put
-// back. It knows no name of the manager's, so a new kind of leftover shows up by itself.
-func (s *site) footprint(t *testing.T) []string {
+// footprint returns one line for each thing that an upgrade may change and must then restore.
+// It lists objects by kind and not by name, so it also finds leftovers that nobody expected.
+func (c *cluster) footprint(t *testing.T) []string {
 	t.Helper()
-	lines := strings.Split(s.kubectl(t, "get", "--all-namespaces",
+	lines := strings.Split(c.kubectl(t, "get", "--all-namespaces",
 		"deployments,daemonsets,jobs,services,configmaps,secrets,persistentvolumeclaims,"+
 			"virtualmachineimages,upgrades.harvesterhci.io,settings.longhorn.io,addons,managedcharts,clusters.provisioning.cattle.io",
 		"-o", `jsonpath={range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.value}{.spec.enabled}{.spec.paused}`+
 			`{.spec.values}{.spec.rkeConfig.upgradeStrategy}{"\n"}{end}`), "\n")
 
 	var secrets corev1.SecretList
-	require.NoError(t, s.api.List(t.Context(), &secrets))
+	require.NoError(t, c.api.List(t.Context(), &secrets))
 	for _, secret := range secrets.Items {
 		lines = append(lines, fmt.Sprint("annotations of ", secret.Name, " ", secret.Annotations))
 	}
 	var pods corev1.PodList
-	require.NoError(t, s.api.List(t.Context(), &pods))
+	require.NoError(t, c.api.List(t.Context(), &pods))
 	for _, pod := range pods.Items {
 		if pod.Labels[planLabel] != "" {
 			lines = append(lines, "Pod "+pod.Name)
 		}
 	}
-	for _, node := range s.nodes(t) {
+	for _, node := range c.nodes(t) {
 		lines = append(lines, fmt.Sprint(node.Name, " ", node.Labels, node.Annotations, node.Spec.Taints, node.Spec.Unschedulable))
-		lines = append(lines, s.hostFootprint(t, node.Name)...)
+		lines = append(lines, c.hostFootprint(t, node.Name)...)
 	}
 	for i := range lines {
 		lines[i] = strings.TrimSpace(lines[i])
@@ -47,18 +47,18 @@ func (s *site) footprint(t *testing.T) []string {
 	return lines
 }
 
-func (s *site) hostFootprint(t *testing.T, node string) (lines []string) {
+func (c *cluster) hostFootprint(t *testing.T, node string) (lines []string) {
 	t.Helper()
-	for name, labels := range s.images(t, node) {
+	for name, labels := range c.images(t, node) {
 		for label := range strings.SplitSeq(labels, ",") {
 			if strings.Contains(label, "pin") {
 				lines = append(lines, fmt.Sprint(node, " image ", name, " ", label))
 			}
 		}
 	}
-	// Harvester keeps the copies in /var/lib/rancher/agent/images for good, and so do we.
+	// Harvester keeps the copies in /var/lib/rancher/agent/images permanently, so they are not listed.
 	for _, pattern := range []string{"rke2/agent/images/*", "rke2/server/manifests/*"} {
-		files, err := filepath.Glob(filepath.Join(s.NodeRoot(node), "var/lib/rancher", pattern))
+		files, err := filepath.Glob(filepath.Join(c.NodeRoot(node), "var/lib/rancher", pattern))
 		require.NoError(t, err)
 		lines = append(lines, files...)
 	}
@@ -66,33 +66,33 @@ func (s *site) hostFootprint(t *testing.T, node string) (lines []string) {
 }
 
 // images maps the names in a node's containerd to their labels.
-func (s *site) images(t *testing.T, node string) map[string]string {
+func (c *cluster) images(t *testing.T, node string) map[string]string {
 	t.Helper()
 	images := map[string]string{}
-	for _, row := range strings.Split(output(t, s.NodeCommand(t.Context(), node, "ctr", "images", "ls")), "\n")[1:] {
+	for _, row := range strings.Split(output(t, c.NodeCommand(t.Context(), node, "ctr", "images", "ls")), "\n")[1:] {
 		columns := strings.Fields(row)
 		images[columns[0]] = columns[len(columns)-1]
 	}
 	return images
 }
 
-func (s *site) imageNames(t *testing.T, node string) []string {
+func (c *cluster) imageNames(t *testing.T, node string) []string {
 	t.Helper()
-	return slices.Sorted(maps.Keys(s.images(t, node)))
+	return slices.Sorted(maps.Keys(c.images(t, node)))
 }
 
-func (s *site) nodes(t *testing.T) []corev1.Node {
+func (c *cluster) nodes(t *testing.T) []corev1.Node {
 	t.Helper()
 	var nodes corev1.NodeList
-	require.NoError(t, s.api.List(t.Context(), &nodes))
+	require.NoError(t, c.api.List(t.Context(), &nodes))
 	return nodes.Items
 }
 
 // requireFootprint waits for Kubernetes to collect what the manager deleted.
-func (s *site) requireFootprint(t *testing.T, before []string) {
+func (c *cluster) requireFootprint(t *testing.T, before []string) {
 	t.Helper()
 	eventually(t, func() (err error) {
-		after := s.footprint(t)
+		after := c.footprint(t)
 		for _, line := range after {
 			if !slices.Contains(before, line) {
 				err = errors.Join(err, errors.New("left behind: "+line))

@@ -21,16 +21,16 @@ import (
 // TestKubeletRunsPreloadedImages uses the node verbs by hand, with no manager.
 func TestKubeletRunsPreloadedImages(t *testing.T) {
 	require.NoError(t, buildOnce())
-	cluster := rig.Up(t, rig.Options{Nodes: 1})
-	program := filepath.Join(cluster.Dir, "isotool")
+	nodes := rig.Up(t, rig.Options{Nodes: 1})
+	program := filepath.Join(nodes.Dir, "isotool")
 	require.NoError(t, os.WriteFile(program, readFile(t, filepath.Join(programsDir(), "isotool")), 0o755))
 	onNode := func(args ...string) string {
-		out, err := rig.Output(cluster.NodeCommand(t.Context(), "node1", append([]string{program}, args...)...))
+		out, err := rig.Output(nodes.NodeCommand(t.Context(), "node1", append([]string{program}, args...)...))
 		require.NoError(t, err)
 		return out
 	}
 	kubectl := func(args ...string) string {
-		out, err := cluster.Kubectl(t.Context(), args...)
+		out, err := nodes.Kubectl(t.Context(), args...)
 		require.NoError(t, err)
 		return out
 	}
@@ -42,12 +42,12 @@ func TestKubeletRunsPreloadedImages(t *testing.T) {
 
 	old, next := newRelease(t, firstVersion), newRelease(t, nextVersion(firstVersion))
 	next.Earlier = map[string][]string{old.Version: old.Names()}
-	onNode("preload", "--repo", serveToNodes(t, cluster, old), "--threshold", "100")
+	onNode("preload", "--repo", serveToNodes(t, nodes, old), "--threshold", "100")
 	runPod("old", harvesterImage+old.Version)
 
-	url := serveToNodes(t, cluster, next)
+	url := serveToNodes(t, nodes, next)
 	assert.NotContains(t, onNode("preload", "--repo", url, "--threshold", "100", "--host-root", "/", "--dry-run"), "unpacking 0 B",
-		"the repository of the pod counts towards unpacking")
+		"the estimate must include unpacking the new version of the pod's image")
 	onNode("preload", "--repo", url, "--threshold", "100", "--host-root", "/", "--pin")
 	assert.Regexp(t, `keep +`+harvesterImage+old.Version+` +used by container of pod default/old`,
 		onNode("cleanup", "--repo", url, "--from", old.Version, "--yes"))
@@ -56,12 +56,12 @@ func TestKubeletRunsPreloadedImages(t *testing.T) {
 	runPod("zstd", harvesterImage+next.Version)
 	runPod("plain", rke2Image+next.Version)
 	assert.Regexp(t, "^sha256:", kubectl("get", "pod", "zstd", "-o", "jsonpath={.status.containerStatuses[0].imageID}"),
-		"KubeVirt would ask another node for a digest name")
+		"with a repo digest as image ID, KubeVirt would ask other nodes for a name that they lack")
 	kubectl("run", "removed", "--image", fleetImage+old.Version, "--image-pull-policy", "Never", "--command", "--", "true")
 	kubectl("wait", "pod/removed", "--for", "jsonpath={.status.containerStatuses[0].state.waiting.reason}=ErrImageNeverPull", "--timeout", "3m")
 }
 
-func serveToNodes(t *testing.T, cluster *rig.Cluster, r *release) (url string) {
+func serveToNodes(t *testing.T, nodes *rig.Cluster, r *release) (url string) {
 	t.Helper()
 	source, err := isotool.Open(t.Context(), r.Dir(t), isotool.Options{})
 	require.NoError(t, err)
@@ -69,10 +69,10 @@ func serveToNodes(t *testing.T, cluster *rig.Cluster, r *release) (url string) {
 	require.NoError(t, err)
 	handler, err := server.New(server.Config{Releases: []server.Release{{Release: opened}}, CacheDir: t.TempDir()})
 	require.NoError(t, err)
-	listener, err := cluster.Listen()
+	listener, err := nodes.Listen()
 	require.NoError(t, err)
 	httpServer := &http.Server{Handler: handler}
-	go func() { _ = httpServer.Serve(listener) }() // it ends with Close
+	go func() { _ = httpServer.Serve(listener) }() // Serve returns an error after Close.
 	t.Cleanup(func() { assert.NoError(t, errors.Join(httpServer.Close(), handler.Close(), source.Close())) })
 	return "http://" + listener.Addr().String()
 }

@@ -18,6 +18,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/rig"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 const projectRoot = "../.."
@@ -36,9 +37,7 @@ func TestMain(m *testing.M) {
 }
 
 var buildOnce = sync.OnceValue(func() error {
-	payload := exec.Command("go", "build", "-tags", "cluster", "-ldflags", "-s -w", "-o", dist, "../internal/standin/payload")
-	payload.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := rig.Output(payload); err != nil {
+	if _, err := testkit.Build(dist, "internal/testkit/standin/payload", "-tags", "cluster"); err != nil {
 		return err
 	}
 	// Without -trimpath the build reuses the packages that the other suites compiled.

@@ -16,37 +16,37 @@ import (
 )
 
 func TestOneNode(t *testing.T) {
-	s := newSite(t, 1)
-	s.installManager(t)
-	s.scenario(t, "FromAnUploadedImage", (*site).fromAnUploadedImage)
-	s.requireRBACSufficed(t)
-	s.scenario(t, "NginxPatch", (*site).nginxPatch)
-	s.scenario(t, "StandAloneRepo", (*site).standAloneRepo)
-	s.scenario(t, "RemoveAndInstallWithoutHelm", (*site).removeAndInstallWithoutHelm)
+	c := newCluster(t, 1)
+	c.installManager(t)
+	c.scenario(t, "FromAnUploadedImage", (*cluster).fromAnUploadedImage)
+	c.requireNoRequestRefused(t)
+	c.scenario(t, "NginxPatch", (*cluster).nginxPatch)
+	c.scenario(t, "StandAloneRepo", (*cluster).standAloneRepo)
+	c.scenario(t, "RemoveAndInstallWithoutHelm", (*cluster).removeAndInstallWithoutHelm)
 }
 
-func (s *site) upload(t *testing.T, name string, r *release) {
+func (c *cluster) upload(t *testing.T, name string, r *release) {
 	t.Helper()
-	s.create(t, r.imageManifest(name))
-	s.kubectl(t, "-n", namespace, "wait", "virtualmachineimage", name, "--for=condition=Imported", "--timeout="+patience.String())
+	c.create(t, r.imageManifest(name))
+	c.kubectl(t, "-n", namespace, "wait", "virtualmachineimage", name, "--for=condition=Imported", "--timeout="+patience.String())
 }
 
-func (s *site) fromAnUploadedImage(t *testing.T) {
-	next := s.publish(t, s.nextRelease(t))
-	s.load(t, s.Nodes, next.toolkit)
-	s.upload(t, "uploaded", next)
-	before := s.baseline(t) // holds the user's image, which must outlive the plan
+func (c *cluster) fromAnUploadedImage(t *testing.T) {
+	next := c.publish(t, c.nextRelease(t))
+	c.load(t, c.Nodes, next.toolkit)
+	c.upload(t, "uploaded", next)
+	before := c.baseline(t) // The baseline includes the user's image, which the plan must not delete.
 
-	s.create(t, planManifest("single", "", "image: uploaded"))
-	assert.Equal(t, allPhases, s.awaitPlan(t, "single", inPhase("Succeeded")).phases())
-	s.requireUpgraded(t, before, next)
-	assert.Equal(t, "0", s.kubectl(t, "-n", namespace, "get", "lease", "upgrade-manager", "-o", "jsonpath={.spec.leaseTransitions}"),
-		"after the reboot the manager must resume its own lease, not wait it out")
-	s.requireImagesRun(t, corev1.PullNever)
+	c.create(t, planManifest("single", "", "image: uploaded"))
+	assert.Equal(t, allPhases, c.awaitPlan(t, "single", inPhase("Succeeded")).phases())
+	c.requireUpgraded(t, before, next)
+	assert.Equal(t, "0", c.kubectl(t, "-n", namespace, "get", "lease", "upgrade-manager", "-o", "jsonpath={.spec.leaseTransitions}"),
+		"after the reboot the manager must resume its own lease, and not wait for it to expire")
+	c.requireImagesRun(t, corev1.PullNever)
 }
 
-// builtInRepo has the shape that Harvester's controller gives its repo. busybox plays nginx, and
-// serves a placeholder where nginx has the mounted ISO.
+// builtInRepo has the shape that Harvester's controller gives its repo. busybox stands in for
+// nginx, and serves a placeholder file in place of the mounted ISO.
 const builtInRepo = `apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -83,54 +83,54 @@ spec:
   ports: [{port: 80, targetPort: 80}]
 `
 
-func (s *site) nginxPatch(t *testing.T) {
+func (c *cluster) nginxPatch(t *testing.T) {
 	const deployment, url = "deployment/upgrade-repo-hvst", "http://upgrade-repo-hvst.harvester-system.svc.cluster.local"
 	pods := client.MatchingLabels{"harvesterhci.io/upgrade": "hvst"}
-	next := s.publish(t, s.nextRelease(t))
-	s.upload(t, "hvst", next)
-	s.create(t, fmt.Sprintf(builtInRepo, isoPayload+s.current.Version))
-	require.Equal(t, "nginx\n", string(s.fetch(t, url+"/harvester-iso/harvester-release.yaml")))
-	require.ErrorContains(t, s.podSecurityVerdict(t, pods), "violates PodSecurity")
+	next := c.publish(t, c.nextRelease(t))
+	c.upload(t, "hvst", next)
+	c.create(t, fmt.Sprintf(builtInRepo, isoPayload+c.current.Version))
+	require.Equal(t, "nginx\n", string(c.fetch(t, url+"/harvester-iso/harvester-release.yaml")))
+	require.ErrorContains(t, c.checkPodSecurity(t, pods), "violates PodSecurity")
 
-	s.kubectl(t, "-n", namespace, "patch", deployment, "--patch-file", "../manifests/nginx-patch.yaml")
-	s.awaitRollout(t, namespace, deployment)
-	eventually(t, func() error { return s.podSecurityVerdict(t, pods) }) // until the old pod is gone
+	c.kubectl(t, "-n", namespace, "patch", deployment, "--patch-file", "../manifests/nginx-patch.yaml")
+	c.awaitRollout(t, namespace, deployment)
+	eventually(t, func() error { return c.checkPodSecurity(t, pods) }) // This fails until the old pod is gone.
 
 	for path, want := range next.Tree() {
 		// The scripts double the slash after bundle.
-		got := s.fetch(t, url+"/harvester-iso/"+strings.Replace(path, "bundle/", "bundle//", 1))
+		got := c.fetch(t, url+"/harvester-iso/"+strings.Replace(path, "bundle/", "bundle//", 1))
 		assert.True(t, string(want) == string(got), "%s differs", path)
 	}
-	probe := s.kubectl(t, "-n", namespace, "get", deployment, "-o",
+	probe := c.kubectl(t, "-n", namespace, "get", deployment, "-o",
 		"jsonpath={..livenessProbe.exec}:{..livenessProbe.httpGet.port}{..livenessProbe.httpGet.path}")
-	s.fetch(t, url+probe)
-	_, err := rig.Output(s.Command(t.Context(), "curl", "--fail", "--silent", "--show-error", url+"/readyz/registry"))
+	c.fetch(t, url+probe)
+	_, err := rig.Output(c.Command(t.Context(), "curl", "--fail", "--silent", "--show-error", url+"/readyz/registry"))
 	require.ErrorContains(t, err, "503", "serving files must not start the index")
-	s.kubectl(t, "-n", namespace, "delete", deployment, "service/upgrade-repo-hvst")
+	c.kubectl(t, "-n", namespace, "delete", deployment, "service/upgrade-repo-hvst")
 }
 
-func (s *site) standAloneRepo(t *testing.T) {
-	r := s.publish(t, newRelease(t, "v1.8.92"))
-	s.create(t, strings.Replace(string(readFile(t, "../manifests/repo.yaml")), "http://mirror.example:8080/harvester.iso", r.url, 1))
-	s.awaitRollout(t, "upgrade-repo", "deployment/upgrade-repo")
-	assert.Equal(t, r.Tree()["harvester-release.yaml"], s.fetch(t, "http://upgrade-repo.upgrade-repo.svc.cluster.local/harvester-iso/harvester-release.yaml"))
-	output(t, s.NodeCommand(t.Context(), "node1", "ctr", "images", "pull", "--local", "--plain-http", "127.0.0.1:30808/"+harvesterImage+r.Version))
-	s.kubectl(t, "delete", "-f", "../manifests/repo.yaml", "--wait=false")
+func (c *cluster) standAloneRepo(t *testing.T) {
+	r := c.publish(t, newRelease(t, "v1.8.92"))
+	c.create(t, strings.Replace(string(readFile(t, "../manifests/repo.yaml")), "http://mirror.example:8080/harvester.iso", r.url, 1))
+	c.awaitRollout(t, "upgrade-repo", "deployment/upgrade-repo")
+	assert.Equal(t, r.Tree()["harvester-release.yaml"], c.fetch(t, "http://upgrade-repo.upgrade-repo.svc.cluster.local/harvester-iso/harvester-release.yaml"))
+	output(t, c.NodeCommand(t.Context(), "node1", "ctr", "images", "pull", "--local", "--plain-http", "127.0.0.1:30808/"+harvesterImage+r.Version))
+	c.kubectl(t, "delete", "-f", "../manifests/repo.yaml", "--wait=false")
 }
 
-func (s *site) removeAndInstallWithoutHelm(t *testing.T) {
+func (c *cluster) removeAndInstallWithoutHelm(t *testing.T) {
 	ours := func() string {
-		return s.kubectl(t, "get", "-f", "../install/install.yaml", "--ignore-not-found", "-o", "name")
+		return c.kubectl(t, "get", "-f", "../install/install.yaml", "--ignore-not-found", "-o", "name")
 	}
 	require.NotEmpty(t, ours())
-	s.run(t, "make", "-C", projectRoot, "undeploy", "uninstall")
+	c.run(t, "make", "-C", projectRoot, "undeploy", "uninstall")
 	require.Empty(t, ours())
 
-	s.kubectl(t, "apply", "-k", "../install")
-	s.awaitManager(t)
-	s.kubectl(t, "delete", "-k", "../install", "--cascade=foreground")
+	c.kubectl(t, "apply", "-k", "../install")
+	c.awaitManager(t)
+	c.kubectl(t, "delete", "-k", "../install", "--cascade=foreground")
 
-	s.run(t, "make", "-C", projectRoot, "deploy")
-	s.awaitManager(t)
-	s.kubectl(t, "create", "--dry-run=server", "-f", "../manifests/addon.yaml")
+	c.run(t, "make", "-C", projectRoot, "deploy")
+	c.awaitManager(t)
+	c.kubectl(t, "create", "--dry-run=server", "-f", "../manifests/addon.yaml")
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/internal/standin"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	componentLabel = "management.harvesterhci.io/upgrade-component"
 )
 
-// planManifest takes the annotations and the spec as the insides of YAML flow maps.
+// planManifest takes the annotations and the spec as YAML flow maps without their braces.
 func planManifest(name, annotations, spec string) string {
 	return fmt.Sprintf(`apiVersion: management.harvesterhci.io/v1beta1
 kind: UpgradePlan
@@ -33,7 +33,7 @@ spec: {%s}
 `, name, annotations, spec)
 }
 
-// planStatus is the published API, declared apart from the manager's own types.
+// planStatus repeats the published API, so that a test fails if the manager's types drift from it.
 type planStatus struct {
 	Phase      string             `json:"currentPhase"`
 	Conditions []metav1.Condition `json:"conditions"`
@@ -70,10 +70,10 @@ func (p planStatus) String() string {
 	return fmt.Sprintf("%s %v", p.headline(), p.Nodes)
 }
 
-func (s *site) planStatus(t *testing.T, name string) planStatus {
+func (c *cluster) planStatus(t *testing.T, name string) planStatus {
 	t.Helper()
 	object := standin.Object("management.harvesterhci.io/v1beta1", "UpgradePlan", "", name)
-	require.NoError(t, s.api.Get(t.Context(), client.ObjectKeyFromObject(object), object))
+	require.NoError(t, c.api.Get(t.Context(), client.ObjectKeyFromObject(object), object))
 	var plan struct {
 		Status planStatus `json:"status"`
 	}
@@ -82,11 +82,11 @@ func (s *site) planStatus(t *testing.T, name string) planStatus {
 }
 
 // awaitPlan logs the plan's progress until reached holds, and fails at once if the plan ends first.
-func (s *site) awaitPlan(t *testing.T, name string, reached func(planStatus) bool) (status planStatus) {
+func (c *cluster) awaitPlan(t *testing.T, name string, reached func(planStatus) bool) (status planStatus) {
 	t.Helper()
 	var shown string
 	eventually(t, func() error {
-		if status = s.planStatus(t, name); status.headline() != shown {
+		if status = c.planStatus(t, name); status.headline() != shown {
 			shown = status.headline()
 			t.Log(time.Now().Format(time.TimeOnly), name, shown)
 		}

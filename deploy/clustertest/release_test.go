@@ -34,7 +34,7 @@ const (
 type release struct {
 	repotest.Release
 	toolkit repotest.Image
-	// Set by site.publish:
+	// cluster.publish sets url and checksum.
 	url, checksum string
 }
 
@@ -68,7 +68,7 @@ func newRelease(t *testing.T, version string) *release {
 	}
 
 	numbers := semver.MustParse(version)
-	const window = 256 << 10 // below the larger layers' size, so that they are spliced
+	const window = 256 << 10 // The larger layers exceed this window, so they are spliced.
 	return &release{
 		toolkit: payload(toolkitPayload+version, "toolkit", "1000"),
 		Release: repotest.Release{
@@ -105,7 +105,7 @@ func busyboxLayer(t *testing.T) repotest.Layer {
 	return repotest.Tar(files...)
 }
 
-// nodeImages are the images that belong in containerd, which the agent group's do not.
+// nodeImages returns the images that belong in containerd, which are all but the agent group's.
 func (r *release) nodeImages() (images []repotest.Image) {
 	for _, archive := range r.Archives {
 		if archive.Group != "agent" {
@@ -116,21 +116,21 @@ func (r *release) nodeImages() (images []repotest.Image) {
 }
 
 // nextRelease returns the release that follows the cluster's, not yet published.
-func (s *site) nextRelease(t *testing.T) *release {
+func (c *cluster) nextRelease(t *testing.T) *release {
 	t.Helper()
-	next := newRelease(t, nextVersion(s.current.Version))
-	next.Earlier = map[string][]string{s.current.Version: s.current.Names()}
+	next := newRelease(t, nextVersion(c.current.Version))
+	next.Earlier = map[string][]string{c.current.Version: c.current.Names()}
 	return next
 }
 
-// publish masters the release's ISO and puts it on the web server, beside its version.yaml.
-func (s *site) publish(t *testing.T, r *release) *release {
+// publish writes the release's ISO and puts it on the web server, beside its version.yaml.
+func (c *cluster) publish(t *testing.T, r *release) *release {
 	t.Helper()
 	iso := fmt.Sprintf("%s/harvester-%[1]s-%s.iso", r.Version, runtime.GOARCH)
-	writeFile(t, filepath.Join(s.webRoot, iso), nil)
-	require.NoError(t, r.WriteISO(filepath.Join(s.webRoot, iso)))
-	r.url, r.checksum = s.webURL+"/"+iso, fmt.Sprintf("%x", sha512.Sum512(readFile(t, filepath.Join(s.webRoot, iso))))
-	writeFile(t, filepath.Join(s.webRoot, r.Version, "version.yaml"), []byte(r.versionManifest(r.Version)))
+	writeFile(t, filepath.Join(c.webRoot, iso), nil)
+	require.NoError(t, r.WriteISO(filepath.Join(c.webRoot, iso)))
+	r.url, r.checksum = c.webURL+"/"+iso, fmt.Sprintf("%x", sha512.Sum512(readFile(t, filepath.Join(c.webRoot, iso))))
+	writeFile(t, filepath.Join(c.webRoot, r.Version, "version.yaml"), []byte(r.versionManifest(r.Version)))
 	return r
 }
 

@@ -2,7 +2,7 @@
 #
 #   kubectl -n harvester-system patch deployment upgrade-repo-UPGRADE --patch-file nginx-patch.yaml
 #
-# Patch as soon as the Deployment exists: a later rollout can cut a node's image import.
+# Patch as soon as the Deployment exists: a later rollout can interrupt a node's image import.
 spec:
   template:
     spec:
@@ -28,7 +28,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          # The original runs a shell and looks at the mounted ISO. There is neither now.
+          # Harvester's probe needs a shell and the mounted ISO, and this container has neither.
           livenessProbe:
             $patch: replace
             httpGet: {path: /healthz, port: 80}

@@ -1,4 +1,4 @@
-# The repo on its own, with no manager: an ISO's files and images for the cluster. Set ISO first.
+# Serves an ISO's files and images to the cluster, with no manager. Set the variable ISO first.
 # Pods reach it at http://upgrade-repo.upgrade-repo, and containerd at port 30808 of any node.
 apiVersion: v1
 kind: Namespace

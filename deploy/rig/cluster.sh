@@ -20,7 +20,7 @@
 # DIR are shared.
 # No host has a default route or a link to the machine's network, so no packet can
 # leave. Ending a host's first process makes the kernel end all its other processes
-# and drop its mounts, so one recorded pid per host is all that `down` signals.
+# and drop its mounts, so `down` signals only one recorded pid for each host.
 set -euo pipefail
 
 readonly NET=10.240.0 # cp is $NET.1, node N is $NET.(10+N)

@@ -67,7 +67,7 @@ make_root() {
 	cp -a /bin /sbin /lib /lib64 "$root" # symbolic links into /usr
 	ln -s /run "$root/var/run"
 	cp -a /etc/{alternatives,passwd,group,protocols} "$root/etc"
-	cp -L /etc/os-release "$root/etc" # a file of its own, so that a test can change the OS
+	cp -L /etc/os-release "$root/etc" # Each host gets a copy, so that a test can change its OS.
 	openssl rand -hex 16 >"$root/etc/machine-id"
 	echo "127.0.0.1 localhost" >"$root/etc/hosts"
 	echo "nameserver $CP" >"$root/etc/resolv.conf"
@@ -85,7 +85,7 @@ configure_cp() {
 	identity scheduler /CN=system:kube-scheduler
 	identity proxy /CN=system:kube-proxy
 
-	# What pods ask of the API server, and what they are refused, goes to DIR/logs/cp-audit.log.
+	# The API server logs the requests of pods, and its answers, in DIR/logs/cp-audit.log.
 	cat >"$RUN/cp/root/etc/audit-policy.yaml" <<-END
 		apiVersion: audit.k8s.io/v1
 		kind: Policy
@@ -95,7 +95,7 @@ configure_cp() {
 		- {level: Metadata, userGroups: ["system:serviceaccounts"]}
 	END
 
-	# No forwarder: only cluster.local and the lines that tests add to DIR/run/hosts resolve.
+	# CoreDNS forwards nothing, so only cluster.local and the lines that tests add to DIR/run/hosts resolve.
 	echo "$CP cp" >"$RUN/hosts"
 	cat >"$RUN/cp/root/etc/Corefile" <<-END
 		cluster.local {
@@ -120,7 +120,7 @@ configure_node() {
 	local n=$1 root=$RUN/node$1/root ip=$NET.$((10 + $1))
 	make_root "node$n"
 	mkdir -p "$root"/etc/{cni/net.d,containerd} "$root$AGENT/etc/containerd/certs.d"
-	ln -s "$BIN" "$root${AGENT%/*}/bin" # RKE2's is an absolute link too
+	ln -s "$BIN" "$root${AGENT%/*}/bin" # RKE2 also makes this an absolute link.
 	identity "node$n" "/O=system:nodes/CN=system:node:node$n" "IP:$ip,DNS:node$n"
 	echo "$ip node$n" >>"$RUN/hosts"
 

@@ -6,7 +6,7 @@
 host_join_cgroups() {
 	local controllers path dir
 	while IFS=: read -r _ controllers path; do
-		[[ -n $controllers ]] || continue # the cgroup v2 line
+		[[ -n $controllers ]] || continue # Skip the cgroup v2 line.
 		dir=/sys/fs/cgroup/${controllers#name=}${path%/}/$ID-$1
 		echo "$dir" >>"$RUN/$1/cgroups"
 		mkdir -p "$dir"
@@ -50,7 +50,7 @@ host_init() {
 		echo "${setting#*=}" >"run/sysctl/${setting##*/}"
 		mount --bind "run/sysctl/${setting##*/}" "proc/sys/${setting%=*}"
 	done
-	cat /proc/sys/kernel/random/uuid >run/sysctl/boot_id # so that kubelet reports each reboot
+	cat /proc/sys/kernel/random/uuid >run/sysctl/boot_id # A new boot ID makes kubelet report the reboot.
 	mount --bind run/sysctl/boot_id proc/sys/kernel/random/boot_id
 	pivot_root . run/old-root
 	cd /
@@ -96,7 +96,8 @@ run_node() {
 	daemon kube-proxy --config /etc/kube-proxy.yaml
 }
 
-# A live process's boot and start time, which tell it from a later one with the same pid.
+# start_time PID: print the boot ID and start time of a live process. They distinguish it from
+# a later process with the same pid.
 start_time() {
 	awk -v boot="$(</proc/sys/kernel/random/boot_id)" \
 		'{ sub(/.*\) /, ""); if ($1 != "Z") print boot "/" $20 }' "/proc/$1/stat" 2>/dev/null || true

@@ -15,7 +15,8 @@ import (
 )
 
 // DialContext connects from the control plane's network, which reaches nodes, pods and Services.
-// The address must hold an IP or the name "cp": any other look-up would be the machine's.
+// The address must hold an IP or the name "cp", because any other name would be resolved
+// outside the cluster.
 func (c *Cluster) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
@@ -57,8 +58,8 @@ func (c *Cluster) onNetwork(open func() error) error {
 	}
 	defer namespace.Close()
 
-	// The thread must come back rather than end: its end would signal the children that it
-	// started with a parent-death signal.
+	// The thread must return to its namespace and be unlocked. If it ended, the kernel would
+	// send the parent-death signal to every process that it had started.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	home, err := os.Open("/proc/thread-self/ns/net")

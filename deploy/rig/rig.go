@@ -3,6 +3,9 @@
 // Package rig starts a real Kubernetes cluster for a test: one control plane and up to nine
 // nodes, each with its own namespaces, root directory, containerd and kubelet. It drives
 // cluster.sh, which also works by hand, and needs root and cgroup v1.
+//
+// Deprecated: This package exists for this module's own tests, and gains no new features.
+// Other modules should run cluster.sh, or use kind.
 package rig
 
 import (
@@ -20,6 +23,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 const (
@@ -35,7 +40,7 @@ const (
 //go:embed *.sh
 var scripts embed.FS
 
-// Options shape a cluster.
+// Options configures a cluster.
 type Options struct {
 	// Nodes is the number of nodes, named node1 and up. Zero means one.
 	Nodes int
@@ -65,7 +70,7 @@ func Up(t testing.TB, options Options) *Cluster {
 	for n := range max(options.Nodes, 1) {
 		cluster.Nodes = append(cluster.Nodes, "node"+strconv.Itoa(n+1))
 	}
-	down, err := cluster.guard()
+	down, err := cluster.startReaper()
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, down())
@@ -86,9 +91,9 @@ func Up(t testing.TB, options Options) *Cluster {
 	return cluster
 }
 
-// guard starts a process that takes the cluster down once its input closes. The kernel closes
-// it too, so a test that is interrupted or times out leaves no cluster behind.
-func (c *Cluster) guard() (down func() error, err error) {
+// startReaper starts a process that takes the cluster down when its standard input closes. That
+// also happens when the test process dies, so an interrupted test leaves no cluster behind.
+func (c *Cluster) startReaper() (down func() error, err error) {
 	cmd := exec.Command("sh", "-c", `read -r _; exec bash "$0" down "$1"`, c.scriptPath(), c.Dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	var stderr bytes.Buffer
@@ -108,14 +113,14 @@ func (c *Cluster) guard() (down func() error, err error) {
 	}, nil
 }
 
-// Command runs a program of the machine on the cluster's network. KUBECONFIG is the
+// Command runs one of this machine's programs on the cluster's network. KUBECONFIG is the
 // administrator's, and kubectl and helm are on PATH.
 func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
 	return c.script(ctx, "exec", args...)
 }
 
-// NodeCommand runs a program inside a node, where ctr finds that node's containerd. The node
-// sees the machine's /usr and Dir, and nothing else of it.
+// NodeCommand runs a program inside a node, where ctr finds that node's containerd. Of this
+// machine's files, the node sees only /usr, /dev, the tools and Dir.
 func (c *Cluster) NodeCommand(ctx context.Context, node string, args ...string) *exec.Cmd {
 	return c.script(ctx, "node", append([]string{nodeNumber(node)}, args...)...)
 }
@@ -140,18 +145,13 @@ func (c *Cluster) Reboot(ctx context.Context, node string) error {
 // NodeRoot is the machine's path to a node's root directory. The node's /run is not in it.
 func (c *Cluster) NodeRoot(node string) string { return filepath.Join(c.Dir, "run", node, "root") }
 
-// Kubeconfig is the administrator's. Its server is reachable through Command or DialContext.
+// Kubeconfig returns the path of the administrator's kubeconfig. Its server is reachable through Command or DialContext.
 func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "run", "pki", "admin.kubeconfig") }
 
 // Output runs cmd and returns its trimmed standard output. An error carries both streams.
 func Output(cmd *exec.Cmd) (string, error) {
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err := cmd.Run()
-	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s%s", cmd, err, &stdout, &stderr)
-	}
-	return strings.TrimSpace(stdout.String()), err
+	stdout, err := testkit.Output(cmd)
+	return strings.TrimSpace(stdout), err
 }
 
 func (c *Cluster) script(ctx context.Context, verb string, args ...string) *exec.Cmd {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http/httptest"
 	"slices"
 	"sync"
@@ -17,9 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -36,8 +36,9 @@ type Cluster struct {
 	Nodes  []string
 
 	t *testing.T
-	// front is the API server as the manager sees it; kubelet and apiTLS stand in for all nodes.
-	front, kubelet, apiTLS *httptest.Server
+	// The manager reaches the API server through proxy. kubelet serves the pod logs of every
+	// node, and apiTLS presents the API servers' certificate.
+	proxy, kubelet, apiTLS *httptest.Server
 	repoAddress            string
 
 	mutex    sync.Mutex
@@ -49,7 +50,7 @@ type Cluster struct {
 func New(t *testing.T, nodes int) *Cluster {
 	t.Helper()
 	require.NoError(t, startShared())
-	c := &Cluster{Client: shared.admin, t: t, repoAddress: FreeAddress(t)}
+	c := &Cluster{Client: shared.Admin, t: t, repoAddress: testkit.FreeAddress(t)}
 	for i := range nodes {
 		c.Nodes = append(c.Nodes, fmt.Sprintf("node%d", i+1))
 	}
@@ -58,21 +59,13 @@ func New(t *testing.T, nodes int) *Cluster {
 	return c
 }
 
-// FreeAddress returns a loopback address on which nothing listens.
-func FreeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // RepoURL is where the plan's repo will listen.
 func (c *Cluster) RepoURL() string { return "http://" + c.repoAddress }
 
 // Object parses a manifest of one object.
 func (c *Cluster) Object(manifest string) *unstructured.Unstructured {
 	c.t.Helper()
-	objects, err := parse(manifest)
+	objects, err := standin.Parse(manifest)
 	require.NoError(c.t, err)
 	require.Len(c.t, objects, 1)
 	return objects[0]
@@ -82,30 +75,15 @@ func (c *Cluster) Object(manifest string) *unstructured.Unstructured {
 // writes the status too.
 func (c *Cluster) Apply(format string, args ...any) {
 	c.t.Helper()
-	objects, err := parse(fmt.Sprintf(format, args...))
+	objects, err := standin.Parse(fmt.Sprintf(format, args...))
 	require.NoError(c.t, err)
 	for _, object := range objects {
-		require.NoError(c.t, apply(context.Background(), c.Client, object), "%s %s", object.GetKind(), object.GetName())
+		require.NoError(c.t, standin.Apply(context.Background(), c.Client, object), "%s %s", object.GetKind(), object.GetName())
 	}
 }
 
-func apply(ctx context.Context, cluster client.Client, object *unstructured.Unstructured) error {
-	encoded, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	patch := client.RawPatch(types.MergePatchType, encoded)
-	if err = cluster.Patch(ctx, object.DeepCopy(), patch); err != nil && client.IgnoreNotFound(err) == nil {
-		err = cluster.Create(ctx, object.DeepCopy())
-	}
-	if err != nil || object.Object["status"] == nil {
-		return err
-	}
-	// Kinds without a status subresource have taken the status already.
-	return client.IgnoreNotFound(cluster.Status().Patch(ctx, object.DeepCopy(), patch))
-}
-
-// Field returns a field of the object that the manifest names, as JSON; "null" if either is absent.
+// Field returns a field of the object that the manifest names, as JSON. It returns "null" if
+// the object or the field is absent.
 func (c *Cluster) Field(manifest string, path ...string) string {
 	c.t.Helper()
 	object := c.Object(manifest)
@@ -120,8 +98,8 @@ func (c *Cluster) Field(manifest string, path ...string) string {
 	return string(encoded)
 }
 
-// Await returns the named plan once it meets the condition. It gives up only on a plan
-// that has stopped changing.
+// Await returns the named plan once it meets the condition. It fails the test only if the
+// plan has not changed for Patience.
 func (c *Cluster) Await(name string, condition func(upgradeplan.Status) bool) *upgradeplan.UpgradePlan {
 	c.t.Helper()
 	var version string
@@ -135,7 +113,7 @@ func (c *Cluster) Await(name string, condition func(upgradeplan.Status) bool) *u
 			version, deadline = plan.ResourceVersion, time.Now().Add(Patience)
 		}
 		if time.Now().After(deadline) {
-			require.FailNow(c.t, "the plan did not get there", "%+v", plan.Status)
+			require.FailNow(c.t, "the plan stopped changing before it met the condition", "%+v", plan.Status)
 		}
 	}
 }
@@ -167,11 +145,11 @@ func (c *Cluster) Events(plan *upgradeplan.UpgradePlan) []string {
 	return lines
 }
 
-// InstallWebhooks registers the chart's webhooks, with their Service leading to a port on loopback.
+// InstallWebhooks registers the chart's webhooks, and points their Service at a port on loopback.
 func (c *Cluster) InstallWebhooks(port int) {
 	c.t.Helper()
 	c.Apply(`{apiVersion: v1, kind: Service, metadata: {name: upgrade-manager-webhook, namespace: harvester-system}, spec: {type: ExternalName, externalName: 127.0.0.1}}`)
-	for _, object := range shared.chart {
+	for _, object := range shared.Installer {
 		object = object.DeepCopy()
 		webhooks, isConfiguration := object.Object["webhooks"].([]any)
 		if !isConfiguration {

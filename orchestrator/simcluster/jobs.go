@@ -20,7 +20,7 @@ import (
 // NewOS is the operating system of the sample release.
 const NewOS = "Harvester v1.8.0"
 
-// Fate is what becomes of a Job. The zero value is success.
+// Fate is the outcome that the stand-ins give a Job. The zero value is success.
 type Fate struct {
 	// Runs keeps the pod running, Retries leaves the Job between two attempts, and
 	// LacksImage keeps the pod from starting.
@@ -42,8 +42,8 @@ func jobKey(job *batchv1.Job) string {
 	return strings.TrimSpace(job.Labels[typeLabel] + " " + job.Labels[nodeLabel])
 }
 
-// runJobs plays the Job controller, the kubelets and the garbage collector.
-func (w *world) runJobs(ctx context.Context) error {
+// runJobs stands in for the Job controller, the kubelets and the garbage collector.
+func (w *standIns) runJobs(ctx context.Context) error {
 	var jobs batchv1.JobList
 	if err := w.cache.List(ctx, &jobs, client.HasLabels{planLabel}); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (w *world) runJobs(ctx context.Context) error {
 	return nil
 }
 
-func (w *world) runJob(ctx context.Context, job *batchv1.Job, fate Fate) error {
+func (w *standIns) runJob(ctx context.Context, job *batchv1.Job, fate Fate) error {
 	started := w.jobs[job.UID]
 	if started.fate != nil && *started.fate == fate {
 		return nil
@@ -100,7 +100,7 @@ func (w *world) runJob(ctx context.Context, job *batchv1.Job, fate Fate) error {
 			return err
 		}
 		outcome.Fails = command.Run() != nil
-		message, _ := os.ReadFile(report) // A pod that wrote none has an empty message.
+		message, _ := os.ReadFile(report) // The message is empty if the pod wrote no file.
 		outcome.Report, outcome.Log = string(message), fmt.Sprint(command.Stderr)
 	}
 	w.observe(func(o *Observed) { o.logs[started.pod.Name] = outcome.Log })
@@ -110,12 +110,12 @@ func (w *world) runJob(ctx context.Context, job *batchv1.Job, fate Fate) error {
 	}
 	patch := client.MergeFrom(job.DeepCopy())
 	job.Status = jobStatus(job, outcome)
-	if err := w.wrote(w.Client.Status().Patch(ctx, job, patch)); err != nil {
+	if err := w.recordWrite(w.Client.Status().Patch(ctx, job, patch)); err != nil {
 		return err
 	}
 	w.jobs[job.UID] = startedJob{pod: started.pod, fate: &fate}
 	if kind := job.Labels[typeLabel]; fate.final() && !fate.Fails && (kind == "post-drain" || kind == "single-node-upgrade") {
-		w.rancher.rebooting = append(w.rancher.rebooting, job.Labels[nodeLabel])
+		w.rebooting = append(w.rebooting, job.Labels[nodeLabel])
 	}
 	return nil
 }
@@ -165,15 +165,15 @@ func jobStatus(job *batchv1.Job, fate Fate) batchv1.JobStatus {
 	return status
 }
 
-// reboot brings back the nodes whose script has ended.
-func (w *world) reboot(ctx context.Context) error {
-	for len(w.rancher.rebooting) > 0 && !w.currentScript().HoldReboot {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.rancher.rebooting[0]}}
+// reboot makes each rebooting node report the new OS.
+func (w *standIns) reboot(ctx context.Context) error {
+	for len(w.rebooting) > 0 && !w.currentScript().HoldReboot {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.rebooting[0]}}
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"nodeInfo":{"osImage":%q}}}`, NewOS))
-		if err := w.wrote(w.Client.Status().Patch(ctx, node, patch)); err != nil {
+		if err := w.recordWrite(w.Client.Status().Patch(ctx, node, patch)); err != nil {
 			return err
 		}
-		w.rancher.rebooting = w.rancher.rebooting[1:]
+		w.rebooting = w.rebooting[1:]
 	}
 	return nil
 }

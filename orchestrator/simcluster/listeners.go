@@ -24,8 +24,8 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// apiServerIP is in the EndpointSlice, which may not hold a loopback address. It is never
-// dialled: see Dial.
+// apiServerIP is the address in the API servers' EndpointSlice, where Kubernetes forbids
+// loopback addresses. No packet goes to it, because Dial redirects it.
 const apiServerIP = "192.0.2.1"
 
 // CertificateDays is how long the API servers' certificate is still valid.
@@ -33,10 +33,10 @@ const CertificateDays = 30
 
 const gibibyte = 1 << 30
 
-// Kubelet is what a node's kubelet answers. The zero value is a roomy, healthy node.
+// Kubelet is what a node's kubelet answers. The zero value is a healthy node with an empty disk.
 type Kubelet struct {
 	Silent bool
-	// UsedGiB is out of 100.
+	// UsedGiB is the space in use on a disk of 100 GiB.
 	UsedGiB   int64
 	Threshold int
 	// Summary replaces the answer of /stats/summary.
@@ -55,7 +55,7 @@ func (c *Cluster) listen() {
 		defer c.mutex.Unlock()
 		_, _ = io.WriteString(w, c.observed.logs[filepath.Base(filepath.Dir(r.URL.Path))])
 	}))
-	c.front = c.newFront(shared.manager)
+	c.proxy = c.newProxy(shared.ManagerConfig)
 	c.t.Cleanup(c.apiTLS.Close)
 	c.t.Cleanup(c.kubelet.Close)
 }
@@ -68,9 +68,9 @@ var apiServerCertificate = sync.OnceValues(func() (tls.Certificate, error) {
 	return tls.X509KeyPair(chain, key)
 })
 
-// newFront passes requests to the API server as the given user, and counts them. It
-// answers for the kubelets itself, since the API server proxies to no node on loopback.
-func (c *Cluster) newFront(user *rest.Config) *httptest.Server {
+// newProxy passes requests to the API server as the given user, and counts them. It
+// answers for the kubelets itself, because the API server refuses to proxy to a loopback address.
+func (c *Cluster) newProxy(user *rest.Config) *httptest.Server {
 	target, err := url.Parse(user.Host)
 	require.NoError(c.t, err)
 	transport, err := rest.TransportFor(user)
@@ -78,7 +78,7 @@ func (c *Cluster) newFront(user *rest.Config) *httptest.Server {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = transport, -1, stdlog.New(io.Discard, "", 0)
 	proxy.ModifyResponse = func(response *http.Response) error {
-		if response.StatusCode == http.StatusForbidden && user == shared.manager {
+		if response.StatusCode == http.StatusForbidden && user == shared.ManagerConfig {
 			c.t.Errorf("the chart does not let the manager %s %s", response.Request.Method, response.Request.URL.Path)
 		}
 		return nil
@@ -86,7 +86,7 @@ func (c *Cluster) newFront(user *rest.Config) *httptest.Server {
 	routes := http.NewServeMux()
 	routes.Handle("/", proxy)
 	routes.HandleFunc("GET /api/v1/nodes/{node}/proxy/{path...}", c.answerAsKubelet)
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c.observe(func(o *Observed) { o.Requests++ })
 		if refuse := c.currentScript().Refuse; refuse != nil {
 			if code := refuse(r); code != 0 {
@@ -97,10 +97,10 @@ func (c *Cluster) newFront(user *rest.Config) *httptest.Server {
 		routes.ServeHTTP(w, r)
 	}))
 	c.t.Cleanup(func() {
-		front.CloseClientConnections()
-		front.Close()
+		server.CloseClientConnections()
+		server.Close()
 	})
-	return front
+	return server
 }
 
 func (c *Cluster) answerAsKubelet(w http.ResponseWriter, r *http.Request) {
@@ -122,13 +122,13 @@ func (c *Cluster) answerAsKubelet(w http.ResponseWriter, r *http.Request) {
 }
 
 // ManagerConfig connects with the rights that the chart gives the manager.
-func (c *Cluster) ManagerConfig() *rest.Config { return &rest.Config{Host: c.front.URL, QPS: -1} }
+func (c *Cluster) ManagerConfig() *rest.Config { return &rest.Config{Host: c.proxy.URL, QPS: -1} }
 
 // ManagerKubeconfig is ManagerConfig as a file.
-func (c *Cluster) ManagerKubeconfig() string { return c.kubeconfig(c.front.URL) }
+func (c *Cluster) ManagerKubeconfig() string { return c.kubeconfig(c.proxy.URL) }
 
 // AdminKubeconfig writes a kubeconfig with every right.
-func (c *Cluster) AdminKubeconfig() string { return c.kubeconfig(c.newFront(shared.env.Config).URL) }
+func (c *Cluster) AdminKubeconfig() string { return c.kubeconfig(c.newProxy(shared.AdminConfig).URL) }
 
 func (c *Cluster) kubeconfig(server string) string {
 	path := filepath.Join(c.t.TempDir(), "kubeconfig")
@@ -137,11 +137,11 @@ func (c *Cluster) kubeconfig(server string) string {
 	return path
 }
 
-// CertificateAddress is the listener that shows the API servers' certificate.
+// CertificateAddress is the address of the listener that presents the API servers' certificate.
 func (c *Cluster) CertificateAddress() string { return c.apiTLS.Listener.Addr().String() }
 
-// Dial stands in for the network to the API servers. One of the two leads to the given
-// listener on loopback; any other address is refused without a packet being sent.
+// Dial stands in for the network to the API servers. It connects one of their two addresses
+// to the given listener on loopback, and refuses every other address without sending a packet.
 func Dial(listener string) func(ctx context.Context, network, address string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		if address != apiServerIP+":6443" {

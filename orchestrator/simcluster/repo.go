@@ -4,7 +4,6 @@ package simcluster
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -18,38 +17,31 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
 const imageKind = "apiVersion: harvesterhci.io/v1beta1\nkind: VirtualMachineImage\n"
 
-// importImages plays Harvester's importer.
-func (w *world) importImages(ctx context.Context) error {
-	images := &unstructured.UnstructuredList{}
-	images.SetAPIVersion("harvesterhci.io/v1beta1")
-	images.SetKind("VirtualMachineImageList")
-	if err := w.cache.List(ctx, images); err != nil {
-		return err
+// runImporter imports images without a download, since every volume gets the sample ISO.
+func (w *standIns) runImporter(ctx context.Context) error {
+	importer := standin.Importer{
+		Reader: w.cache, Writer: w.Client, Status: w.currentScript().ImportStatus,
+		Store: func(_ context.Context, image *unstructured.Unstructured) (int64, error) {
+			w.observe(func(o *Observed) { o.Image = image })
+			iso, err := os.Stat(repotest.SampleISO())
+			if err != nil {
+				return 0, err
+			}
+			return iso.Size(), nil
+		},
 	}
-	for _, image := range images.Items {
-		if conditions, _, _ := unstructured.NestedSlice(image.Object, "status", "conditions"); conditions != nil {
-			continue
-		}
-		w.observe(func(o *Observed) { o.Image = image.DeepCopy() })
-		iso, err := os.Stat(repotest.SampleISO())
-		if err != nil {
-			return err
-		}
-		imported := fmt.Sprintf(`{size: %d, conditions: [{type: Imported, status: "True"}]}`, iso.Size())
-		patch, err := yaml.YAMLToJSON([]byte("status: " + cmp.Or(w.currentScript().ImportStatus, imported)))
-		if err != nil {
-			return err
-		}
-		return w.wrote(client.IgnoreNotFound(w.Client.Patch(ctx, image.DeepCopy(), client.RawPatch(types.MergePatchType, patch))))
+	wrote, err := importer.Step(ctx)
+	if wrote {
+		return w.recordWrite(err)
 	}
-	return nil
+	return err
 }
 
 type repoProcess struct {
@@ -58,8 +50,8 @@ type repoProcess struct {
 	available  bool
 }
 
-// runRepo plays the controllers and the kubelet behind the repo's Deployment.
-func (w *world) runRepo(ctx context.Context) error {
+// runRepo stands in for the controllers and the kubelet that run the repo's Deployment.
+func (w *standIns) runRepo(ctx context.Context) error {
 	var deployments appsv1.DeploymentList
 	if err := w.cache.List(ctx, &deployments, client.HasLabels{planLabel}); err != nil {
 		return err
@@ -82,7 +74,7 @@ func (w *world) runRepo(ctx context.Context) error {
 		}
 		w.repo = &repoProcess{Cmd: command, deployment: deployment.UID}
 	}
-	if w.repo.available || !w.passes(deployment.Spec.Template.Spec.Containers[0].ReadinessProbe) {
+	if w.repo.available || !w.probeSucceeds(deployment.Spec.Template.Spec.Containers[0].ReadinessProbe) {
 		return nil
 	}
 	pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: *deployment.Spec.Template.Spec.DeepCopy()}
@@ -105,7 +97,7 @@ status: {replicas: %[2]d, readyReplicas: %[2]d, availableReplicas: %[2]d}`, depl
 	return err
 }
 
-func (w *world) passes(probe *corev1.Probe) bool {
+func (w *standIns) probeSucceeds(probe *corev1.Probe) bool {
 	response, err := http.Get(w.RepoURL() + probe.HTTPGet.Path)
 	if err != nil {
 		return false
@@ -114,11 +106,11 @@ func (w *world) passes(probe *corev1.Probe) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-func (w *world) stopRepo() {
+func (w *standIns) stopRepo() {
 	if w.repo == nil {
 		return
 	}
-	_, _ = w.repo.Process.Kill(), w.repo.Wait() // It has ended either way.
+	_, _ = w.repo.Process.Kill(), w.repo.Wait() // An error only means that the process has ended.
 	if w.t.Failed() {
 		w.t.Logf("the repo's log:\n%s", w.repo.Stderr)
 	}
@@ -127,7 +119,7 @@ func (w *world) stopRepo() {
 
 // command prepares the real isotool as the pod would run it, with the pod's volumes in a
 // folder and its port on loopback. It also returns the path of the termination message.
-func (w *world) command(ctx context.Context, pod corev1.PodSpec) (*exec.Cmd, string, error) {
+func (w *standIns) command(ctx context.Context, pod corev1.PodSpec) (*exec.Cmd, string, error) {
 	root, container := w.t.TempDir(), pod.Containers[0]
 	report := filepath.Join(root, "termination-log")
 	local := []string{corev1.TerminationMessagePathDefault, report, ":8080", w.repoAddress}
@@ -139,7 +131,7 @@ func (w *world) command(ctx context.Context, pod corev1.PodSpec) (*exec.Cmd, str
 		local = append(local, mount.MountPath, dir)
 	}
 	for _, volume := range pod.Volumes {
-		if err := w.fill(ctx, filepath.Join(root, volume.Name), volume); err != nil {
+		if err := w.fillVolume(ctx, filepath.Join(root, volume.Name), volume); err != nil {
 			return nil, "", err
 		}
 	}
@@ -157,7 +149,7 @@ func (w *world) command(ctx context.Context, pod corev1.PodSpec) (*exec.Cmd, str
 	return command, report, nil
 }
 
-func (w *world) fill(ctx context.Context, dir string, volume corev1.Volume) error {
+func (w *standIns) fillVolume(ctx context.Context, dir string, volume corev1.Volume) error {
 	if volume.PersistentVolumeClaim != nil {
 		iso, err := os.ReadFile(repotest.SampleISO())
 		if err != nil {
@@ -170,9 +162,13 @@ func (w *world) fill(ctx context.Context, dir string, volume corev1.Volume) erro
 		return nil
 	}
 	var files corev1.ConfigMap
-	err := w.Client.Get(ctx, client.ObjectKey{Namespace: "harvester-system", Name: volume.ConfigMap.Name}, &files)
-	for name, content := range files.Data {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	if err := w.Client.Get(ctx, client.ObjectKey{Namespace: standin.HarvesterNamespace, Name: volume.ConfigMap.Name}, &files); err != nil {
+		return err
 	}
-	return err
+	for name, content := range files.Data {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }

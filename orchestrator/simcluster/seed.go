@@ -13,15 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-// These name the objects of a new cluster, and start a manifest that changes them.
+// Each of these is the start of a manifest for one object of a new cluster. Append the fields
+// to change, and pass the result to Apply.
 const (
 	Provisioning  = "apiVersion: provisioning.cattle.io/v1\nkind: Cluster\nmetadata: {name: local, namespace: fleet-local}\n"
 	Version       = "apiVersion: harvesterhci.io/v1beta1\nkind: Version\nmetadata: {name: v1.8.0, namespace: harvester-system}\n"
@@ -34,7 +35,10 @@ const (
 // FirstGeneration is the provisionGeneration of a new cluster.
 const FirstGeneration = 4
 
-const clusterObjects = Provisioning + `spec: {kubernetesVersion: v1.34.3+rke2r3, rkeConfig: {provisionGeneration: %d}}
+// firstKubernetes is the kubernetesVersion of a new cluster.
+const firstKubernetes = "v1.34.3+rke2r3"
+
+const clusterObjects = Provisioning + `spec: {kubernetesVersion: ` + firstKubernetes + `, rkeConfig: {provisionGeneration: %d}}
 status: {ready: true}
 ---
 ` + Version + `spec: {isoURL: "http://127.0.0.1:1/never-fetched.iso", isoChecksum: "%s"}
@@ -78,8 +82,8 @@ type: rke.cattle.io/machine-plan
 metadata: {name: plan-%[1]s, namespace: fleet-local, labels: {rke.cattle.io/machine-name: of-%[1]s}}
 `
 
-// scratch lists, by API version, every kind that tests create and its namespaces.
-var scratch = map[string]map[string][]string{
+// testKinds lists, by API version, every kind that tests create and its namespaces.
+var testKinds = map[string]map[string][]string{
 	"v1":                        {"Node": {""}, "Secret": {"fleet-local"}, "Pod": {"harvester-system"}, "ConfigMap": {"harvester-system"}, "Service": {"harvester-system"}},
 	"apps/v1":                   {"Deployment": {"harvester-system", "default"}, "ReplicaSet": {"default"}},
 	"batch/v1":                  {"Job": {"harvester-system"}, "CronJob": {"default"}},
@@ -104,7 +108,7 @@ func (c *Cluster) SampleSum() string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Reset makes the cluster as new, but for the Service of the webhooks.
+// Reset restores the objects of a new cluster. It keeps the Service of the webhooks.
 func (c *Cluster) Reset() {
 	c.t.Helper()
 	ctx := context.Background()
@@ -121,7 +125,7 @@ func (c *Cluster) Reset() {
 		}
 	})
 	var group errgroup.Group
-	for apiVersion, kinds := range scratch {
+	for apiVersion, kinds := range testKinds {
 		for kind, namespaces := range kinds {
 			for _, namespace := range namespaces {
 				group.Go(func() error { return c.deleteAll(ctx, apiVersion, kind, namespace) })
@@ -136,19 +140,17 @@ func (c *Cluster) Reset() {
 	for _, node := range c.Nodes {
 		manifest += "---" + fmt.Sprintf(nodeObjects, node, kubeletPort)
 	}
-	objects, err := parse(manifest)
+	objects, err := standin.Parse(manifest)
 	require.NoError(c.t, err)
 	group.SetLimit(8)
 	for _, object := range objects {
-		group.Go(func() error { return apply(ctx, c.Client, object) })
+		group.Go(func() error { return standin.Apply(ctx, c.Client, object) })
 	}
 	require.NoError(c.t, group.Wait())
 }
 
 func (c *Cluster) deleteAll(ctx context.Context, apiVersion, kind, namespace string) error {
-	object := &unstructured.Unstructured{}
-	object.SetAPIVersion(apiVersion)
-	object.SetKind(kind)
+	object := standin.Object(apiVersion, kind, "", "")
 	options := []client.DeleteAllOfOption{client.InNamespace(namespace), client.GracePeriodSeconds(0), client.PropagationPolicy("Background")}
 	if kind == "Service" {
 		options = append(options, client.HasLabels{planLabel})

@@ -3,7 +3,6 @@
 package export_test
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/rig"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/export"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalogtest"
 )
@@ -23,7 +23,7 @@ func TestRealDockerLoadsAnExport(t *testing.T) {
 	onNode := func(args ...string) (string, error) {
 		return rig.Output(cluster.NodeCommand(t.Context(), "node1", args...))
 	}
-	unpacked := filepath.Join(cmp.Or(os.Getenv("UPGRADE_REPO_TOOLS"), "/var/tmp/upgrade-repo/tools"), "docker", "usr")
+	unpacked := filepath.Join(testkit.Tools(), "docker", "usr")
 	programs := filepath.Join(cluster.Dir, "docker")
 	require.NoError(t, os.CopyFS(programs, os.DirFS(filepath.Join(unpacked, "bin"))), "`make tools` unpacks Docker")
 	require.NoError(t, os.CopyFS(programs, os.DirFS(filepath.Join(unpacked, "sbin"))))

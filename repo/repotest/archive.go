@@ -13,11 +13,11 @@ type Form int
 
 // The layouts that Docker and crane write.
 const (
-	// FormOCI is that of Docker 25 and later: an OCI layout with plain layers.
+	// FormOCI is the layout of Docker 25 and later: an OCI layout with plain layers.
 	FormOCI Form = iota
-	// FormLegacy is that of Docker up to 24, where a repeated layer is a symbolic link.
+	// FormLegacy is the layout of Docker up to 24, where a repeated layer is a symbolic link.
 	FormLegacy
-	// FormContainerd is that of Docker's containerd store: gzip layers, and indexes that
+	// FormContainerd is the layout of Docker's containerd store: gzip layers, and indexes that
 	// name absent platforms.
 	FormContainerd
 	// FormCrane has gzip layers and no index.
@@ -80,7 +80,7 @@ func (a Archive) Bytes() []byte {
 	}
 }
 
-// Path locates the archive from the root of the ISO.
+// Path returns the archive's path from the root of the ISO.
 func (a Archive) Path() string {
 	dir := "bundle/harvester/images/"
 	if a.Group == "agent" {
@@ -89,7 +89,7 @@ func (a Archive) Path() string {
 	return dir + a.Name + string(cmp.Or(a.Compression, Zstd))
 }
 
-// ListPath locates the archive's image list from the root of the ISO.
+// ListPath returns the path of the archive's image list from the root of the ISO.
 func (a Archive) ListPath() string {
 	if a.Group == "agent" {
 		return "bundle/rancherd/images/" + a.Name + ".txt"

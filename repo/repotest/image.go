@@ -1,13 +1,16 @@
 // Package repotest builds Harvester-shaped releases for tests: layers, images, archives in
 // every form that Docker and crane write, release directories and ISOs. The same input
 // always gives the same bytes.
+//
+// Deprecated: This package exists for this module's own tests, and gains no new features.
+// Other modules should make test ISOs with testdata/make-iso.py.
 package repotest
 
 import (
 	"archive/tar"
 	"bytes"
 	"cmp"
-	_ "crypto/sha256" // go-digest needs it linked
+	_ "crypto/sha256" // go-digest needs SHA-256 to be linked in.
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -46,7 +49,7 @@ func Tar(files ...File) []byte {
 // Layer is an uncompressed layer tar.
 type Layer []byte
 
-// NewLayer returns a layer with one file of size bytes, which seed tells from all others.
+// NewLayer returns a layer with one file of size bytes. Each seed gives different content.
 func NewLayer(seed uint64, size int) Layer {
 	return Tar(File{Path: fmt.Sprintf("data/%d.txt", seed), Data: Text(seed, size)})
 }
@@ -105,7 +108,7 @@ func (i Image) configJSON() []byte {
 	return must(json.Marshal(config))
 }
 
-// check and must serve writes to memory, which fail only if the fixture itself is wrong.
+// check and must panic on an error. They wrap writes to memory, which fail only if the fixture is wrong.
 func check(err error) {
 	if err != nil {
 		panic("repotest: " + err.Error())

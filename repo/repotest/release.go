@@ -80,7 +80,7 @@ func (r Release) WriteDir(dir string) error {
 	return nil
 }
 
-// WriteISO masters the release with xorriso, which must be on PATH.
+// WriteISO writes the release as an ISO with xorriso, which must be on PATH.
 func (r Release) WriteISO(path string) error {
 	dir, err := os.MkdirTemp("", "repotest")
 	if err != nil {
@@ -117,7 +117,7 @@ func (r Release) Dir(t testing.TB) string {
 	return dir
 }
 
-// ISO masters the release into a file that lasts as long as the test. It needs xorriso.
+// ISO writes the release into an ISO that lasts as long as the test. It needs xorriso.
 func (r Release) ISO(t testing.TB) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "harvester-"+r.Version+"-amd64.iso")

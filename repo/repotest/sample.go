@@ -2,8 +2,8 @@ package repotest
 
 import (
 	"hash/fnv"
-	"path/filepath"
-	"runtime"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 )
 
 // Sample returns a small pair of releases. From v1.7.1 to v1.8.0 some images stay, some get
@@ -34,8 +34,7 @@ func Sample() (v171, v180 Release) {
 // SampleISO returns the path of the committed ISO of Sample's v1.8.0, for tests that need
 // an ISO and no xorriso.
 func SampleISO() string {
-	_, thisFile, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(thisFile), "..", "..", "testdata", "sample", "harvester-v1.8.0-amd64.iso")
+	return testkit.Path("testdata/sample/harvester-v1.8.0-amd64.iso")
 }
 
 func sampleArchives(version, rke2 string, apps []Image) []Archive {
@@ -56,7 +55,7 @@ func sampleArchives(version, rke2 string, apps []Image) []Archive {
 	}
 }
 
-// sampleImage has a base layer that all share, and one of its own.
+// sampleImage returns an image with two layers: a base that all sample images share, and its own.
 func sampleImage(name string, kib int) Image {
 	seed := fnv.New32()
 	must(seed.Write([]byte(name)))

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/target"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"

@@ -24,7 +24,7 @@ func readProjectFile(t *testing.T, name string) string {
 	return string(text)
 }
 
-// TestReadmeCommands runs them in a copy of the checkout, on a free port. It leaves out
+// TestReadmeCommands runs the README's commands in a copy of the checkout, on a free port. It leaves out
 // `make test`, which CI runs by itself.
 func TestReadmeCommands(t *testing.T) {
 	checkout, address := t.TempDir(), testkit.FreeAddress(t)

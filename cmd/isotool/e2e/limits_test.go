@@ -28,7 +28,7 @@ func capped(args ...string) *exec.Cmd {
 	return exec.Command("prlimit", append([]string{fmt.Sprint("--data=", 512<<20), harness.Isotool}, args...)...)
 }
 
-// sampleWith is the sample release with one file replaced. Nil data makes it huge.
+// sampleWith writes the sample release with one file replaced. If data is nil, that file is huge.
 func sampleWith(t *testing.T, name string, data []byte) string {
 	_, release := repotest.Sample()
 	dir := release.Dir(t)
@@ -40,8 +40,8 @@ func sampleWith(t *testing.T, name string, data []byte) string {
 	return dir
 }
 
-// isoBy has xorriso master an ISO from its own commands.
-func isoBy(t *testing.T, commands ...string) string {
+// xorrisoISO writes an ISO with the given xorriso commands.
+func xorrisoISO(t *testing.T, commands ...string) string {
 	iso := filepath.Join(t.TempDir(), "odd.iso")
 	harness.Run(t, "xorriso", append([]string{"-report_about", "SORRY", "-outdev", iso}, commands...)...)
 	return iso
@@ -56,7 +56,7 @@ func crowdedISO(t *testing.T) string {
 	for i := range 200 {
 		commands = append(commands, "-clone", "/0", fmt.Sprint("/", i+1))
 	}
-	return isoBy(t, commands...)
+	return xorrisoISO(t, commands...)
 }
 
 func aliasBomb() []byte {
@@ -85,7 +85,7 @@ func TestInputPastALimitIsRefusedUnderAMemoryCap(t *testing.T) {
 		"list length":     {[]string{"inspect", sampleWith(t, list, bytes.Repeat([]byte("a\n"), 8<<20))}, "rancher-images.*100,?000"},
 		"checksum file":   {[]string{"verify", repotest.SampleISO(), "--sha512", huge}, "limit is 1"},
 		"workloads":       {[]string{"check", repotest.SampleISO(), "--workloads", huge}, "limit is 64"},
-		"depth":           {[]string{"ls", isoBy(t, "-mkdir", strings.Repeat("/d", 70), "--")}, "odd.iso.*64"},
+		"depth":           {[]string{"ls", xorrisoISO(t, "-mkdir", strings.Repeat("/d", 70), "--")}, "odd.iso.*64"},
 		"entries":         {[]string{"ls", crowdedISO(t)}, "odd.iso.*200,?000"},
 		"window":          {images([]byte{0x28, 0xb5, 0x2f, 0xfd, 0, (31 - 10) << 3, 1, 0, 0}), "window is 2048 MiB and the limit is 128"},
 		"manifest":        {images(repotest.Tar(repotest.File{Path: "manifest.json", Data: bytes.Repeat([]byte(" "), 9<<20)})), "manifest.json.*limit"},

@@ -73,7 +73,7 @@ func TestPageFollowsIndexingAndShowsADamagedArchive(t *testing.T) {
 	release.Files[damaged.Path()] = damaged.Bytes()[:len(damaged.Bytes())/2]
 	address, _, resume := servePaused(t, release, large)
 	command := harness.ServeCommand(t, address, "--index", "lazy")
-	command.Env = append(os.Environ(), "GOMAXPROCS=2") // the paused archive takes up one
+	command.Env = append(os.Environ(), "GOMAXPROCS=2") // The paused archive occupies one of the two workers.
 	server := harness.StartServe(t, command)
 	tab := browser.Open(t)
 
@@ -115,7 +115,7 @@ func TestPageWaitsForTheChecksum(t *testing.T) {
 }
 
 func TestPageShowsPullsAsTheyGo(t *testing.T) {
-	// Far more than the sockets between the two sides can hold.
+	// The layer is far larger than the socket buffers between the server and the client.
 	release, large := withLargeLayer(markupRelease(), 48<<20)
 	server := harness.Serve(t, release.Dir(t), "--stall-after", "2s")
 	server.AwaitOK(t, "/readyz/registry")

@@ -28,7 +28,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-// markup would run a script if it were ever taken for HTML. It can be a file's name.
+// markup runs a script if the page treats it as HTML. It is also a valid file name.
 const markup = `<img src=x onerror=alert(1)>"'&amp; #?%+`
 
 const imageRows = ".rows > div > details > summary > .name"

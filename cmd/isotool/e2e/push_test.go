@@ -30,7 +30,7 @@ const registryLogin = "admin:hunter2"
 // lockedRegistry is Debian's docker-registry with TLS and a password.
 type lockedRegistry struct {
 	*harness.Server
-	// caFile is alone in its directory, as skopeo wants it.
+	// caFile is alone in its directory, because skopeo takes a directory of certificates.
 	caFile, dockerConfig string
 }
 
@@ -62,7 +62,7 @@ func pushed(t *testing.T, cmd *exec.Cmd) (result push.Result) {
 	return result
 }
 
-// requests counts the matching lines of the registry's own access log, once all are in.
+// requests counts the matching lines of the registry's own access log, once the log is complete.
 func (r lockedRegistry) requests(t *testing.T, pattern string) int {
 	marker := fmt.Sprintf("/marker-%d-", len(r.Output()))
 	harness.Run(t, "curl", "-s", "--cacert", r.caFile, "https://"+r.Address+marker)
@@ -132,7 +132,7 @@ func TestContainerdPullsPushedImagesThroughOurHostsFile(t *testing.T) {
 	require.Regexp(t, `\Aserver = "http://127`, string(merged))
 	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
 		pull := c.Ctr("images", "pull", "--hosts-dir", hostsDir, "--platform", "linux/amd64", image.Name)
-		// Should containerd reject the file, it would go by its defaults: give it no way out.
+		// If containerd rejected the file, it would contact the real registry. A dead proxy prevents that.
 		deadEnd := "http://" + testkit.FreeAddress(t)
 		pull.Env = append(os.Environ(), "HTTPS_PROXY="+deadEnd, "https_proxy="+deadEnd)
 		if strings.Contains(pull.Path, "containerd2") {

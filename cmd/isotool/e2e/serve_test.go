@@ -88,7 +88,7 @@ func compareReplicas(t *testing.T, iso string, server *harness.Server) {
 		cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", cores))
 		assert.Equal(t, servedImages(t, server), servedImages(t, harness.StartServe(t, cmd)))
 	}
-	// The same again with the ISO behind a URL: the first server's own.
+	// Repeat the check with a server that reads the ISO from the first server's URL.
 	assert.Equal(t, servedImages(t, server), servedImages(t, harness.Serve(t, server.URL+"/iso/"+filepath.Base(iso))))
 }
 
@@ -143,7 +143,7 @@ func runConformance(t *testing.T, server *harness.Server) {
 			"OCI_RO_DATA_TAGS="+tag, "OCI_RO_DATA_BLOBS="+strings.Join(blobs, " "),
 			fmt.Sprintf("OCI_RO_DATA_MANIFESTS=%s %s", image.Manifest.Digest, image.OriginalManifest.Digest),
 			"OCI_FILTER_TEST=OCI Conformance Test/"+part)
-		// It can exit 0 after a failure.
+		// The conformance suite can exit with 0 after a failure, so its output is checked too.
 		assert.Contains(t, harness.Output(t, suite), "OCI Conformance Result: Pass", part)
 	}
 }

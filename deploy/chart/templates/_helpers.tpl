@@ -1,4 +1,4 @@
-{{/* Names are fixed: the CRD and the drain hooks allow one manager in a cluster. */}}
+{{/* Names do not include the release's name, because a cluster can have only one manager. */}}
 
 {{- define "upgrade-repo.selector" -}}
 app.kubernetes.io/name: upgrade-manager
@@ -14,8 +14,8 @@ app.kubernetes.io/part-of: upgrade-repo
 {{- end }}
 
 {{/*
-The head of a Role for the manager, after its binding; the caller appends the rules.
-Takes the root context, a name, and a namespace. An empty namespace makes it a ClusterRole.
+Renders a binding for the manager and the start of its Role. The caller appends the rules.
+It takes the root context, a name, and a namespace. An empty namespace makes it a ClusterRole.
 */}}
 {{- define "upgrade-repo.role" -}}
 {{- $root := index . 0 }}{{ $name := index . 1 }}{{ $namespace := index . 2 }}

@@ -10,9 +10,9 @@ rules:
   - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/status], verbs: [update]}
   - {apiGroups: [management.harvesterhci.io], resources: [upgradeplans/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-  # Each kubelet's disk use and collection threshold.
+  # The disk check reads each kubelet's disk use and image collection threshold.
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
-  # Admission checks.
+  # The admission checks read these.
   - {apiGroups: [harvesterhci.io], resources: [settings], verbs: [get]}
   - {apiGroups: [harvesterhci.io], resources: [addons, virtualmachinebackups, schedulevmbackups], verbs: [list]}
   - {apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [list]}
@@ -63,7 +63,7 @@ rules:
   - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [delete]}
 {{- include "upgrade-repo.role" (list . "upgrade-manager" "default") }}
 rules:
-  # The API servers' addresses, for the certificate check.
+  # The certificate check reads the API servers' addresses.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
-  # Events about a cluster-scoped object land here.
+  # Kubernetes stores the events of a cluster-scoped object in this namespace.
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}

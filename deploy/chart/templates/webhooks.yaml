@@ -16,7 +16,7 @@ spec:
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
 ---
-# The manager fills this in. It is shipped so that uninstalling removes it.
+# The manager writes its certificate here. The chart creates the Secret so that uninstalling removes it.
 apiVersion: v1
 kind: Secret
 metadata:

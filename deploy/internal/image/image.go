@@ -93,10 +93,11 @@ func writeFiles(out io.Writer, dir string) error {
 	return archive.Close()
 }
 
-// publicRoots are Mozilla's. The build machine's own list could hold a private authority.
+// publicRoots returns Mozilla's CA roots. The build machine's list is not used, because it could
+// hold a private authority.
 func publicRoots() (roots []byte) {
 	for root := range bundle.Roots() {
-		if root.Constraint == nil { // a PEM file cannot say that trust in a root is limited
+		if root.Constraint == nil { // A PEM file cannot express a constraint, so such roots are left out.
 			roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}
 	}

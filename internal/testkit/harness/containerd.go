@@ -24,7 +24,7 @@ import (
 // ContainerdVersion picks one of the installed containerds.
 type ContainerdVersion string
 
-// Debian's containerd, and the one that `make tools` builds.
+// Containerd1 is Debian's, and Containerd2 is the one that `make tools` builds.
 const (
 	Containerd1 ContainerdVersion = "1.6"
 	Containerd2 ContainerdVersion = "2"
@@ -54,7 +54,7 @@ func StartContainerd(t testing.TB, version ContainerdVersion) *Containerd {
 	return StartContainerdAt(t, version, OpenDir(t))
 }
 
-// StartContainerdAt is StartContainerd with a Root of the caller's.
+// StartContainerdAt is StartContainerd with a given Root.
 func StartContainerdAt(t testing.TB, version ContainerdVersion, root string) *Containerd {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "containerd needs root")
@@ -89,11 +89,11 @@ func (c *Containerd) Restart(t testing.TB) {
 	c.Await(t, "it had booted", func() bool { return strings.Contains(c.Output(), "containerd successfully booted") })
 	client, err := containerd.New(c.Socket, containerd.WithDefaultNamespace("k8s.io"))
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = client.Close() }) // the daemon may be gone by then
+	t.Cleanup(func() { _ = client.Close() }) // The daemon may have ended by then.
 	c.Client = client
 }
 
-// Ctr is the matching ctr, aimed at this daemon.
+// Ctr returns a command that runs the ctr of the same version against this daemon.
 func (c *Containerd) Ctr(args ...string) *exec.Cmd {
 	return exec.Command(filepath.Join(c.programs, "ctr"), append([]string{"--address", c.Socket, "--namespace", "k8s.io"}, args...)...)
 }
@@ -110,7 +110,7 @@ func (c *Containerd) Images(t testing.TB) map[string]images.Image {
 	return byName
 }
 
-// AwaitCRI waits until CRI has taken up every image, and so given each its name by ID.
+// AwaitCRI waits until CRI has seen every image, at which point each also has its ID as a name.
 func (c *Containerd) AwaitCRI(t testing.TB) {
 	t.Helper()
 	c.Await(t, "CRI knew every image", func() bool {
@@ -123,7 +123,7 @@ func (c *Containerd) AwaitCRI(t testing.TB) {
 	})
 }
 
-// Collect ends every lease, as time would, and runs the garbage collector to its end.
+// Collect deletes every lease, as if all had expired, and waits for a garbage collection.
 func (c *Containerd) Collect(t testing.TB) {
 	t.Helper()
 	manager := c.Client.LeasesService()

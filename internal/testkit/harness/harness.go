@@ -48,7 +48,7 @@ func buildAndRun(m *testing.M) error {
 	return nil
 }
 
-// Run runs a program to its successful end and returns its stdout.
+// Run runs a program and returns its stdout. It fails the test if the program fails.
 func Run(t testing.TB, name string, args ...string) string {
 	t.Helper()
 	return Output(t, exec.Command(name, args...))

@@ -40,8 +40,9 @@ func MakeISOs(t testing.TB, dir string, args ...string) (v171, v180 Made) {
 		return Made{filepath.Join(dir, "harvester-"+version+"-amd64.iso"), filepath.Join(dir, version), filepath.Join(dir, version+".json")}
 	}
 	v171, v180 = made("v1.7.1"), made("v1.8.0")
-	_, noISO := os.Stat(v180.ISO)
-	if _, noScratch := os.Stat(filepath.Join(dir, "layers")); noISO != nil || noScratch == nil {
+	// The script removes its layers folder last, so that folder marks an interrupted run.
+	_, isoErr := os.Stat(v180.ISO)
+	if _, layersErr := os.Stat(filepath.Join(dir, "layers")); isoErr != nil || layersErr == nil {
 		Run(t, "python3", slices.Concat([]string{testkit.Path("testdata/make-iso.py"), dir}, args)...)
 	}
 	return v171, v180

@@ -39,7 +39,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	require.NoError(t, cmd.Start(), "`make tools` installs what the tests need")
 	go func() {
 		defer close(p.ended)
-		_ = cmd.Wait() // Wait reports the exit code
+		_ = cmd.Wait() // Process.Wait reports the exit code.
 	}()
 	t.Cleanup(func() {
 		p.Kill()
@@ -56,14 +56,14 @@ func (p *Process) Write(data []byte) (int, error) {
 	return p.output.Write(data)
 }
 
-// Output is stdout and stderr so far.
+// Output returns what the process has written to stdout and stderr so far.
 func (p *Process) Output() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.output.String()
 }
 
-// Ended reports whether the process is over.
+// Ended reports whether the process has ended.
 func (p *Process) Ended() bool {
 	select {
 	case <-p.ended:
@@ -73,13 +73,13 @@ func (p *Process) Ended() bool {
 	}
 }
 
-// Signal sends a signal to the process, unless it is over.
+// Signal sends a signal to the process, unless it has ended.
 func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 
 // Kill ends the process and its children with SIGKILL.
 func (p *Process) Kill() {
 	if !p.Ended() {
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // it may have ended just now
+		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // This fails only if the process has just ended.
 	}
 	<-p.ended
 }

@@ -22,7 +22,7 @@ const nobody = 65534
 // Server is a running HTTP server.
 type Server struct {
 	*Process
-	// Address is "127.0.0.1:PORT", and URL that with a scheme.
+	// Address is "127.0.0.1:PORT", and URL is the same with a scheme.
 	Address, URL string
 }
 

@@ -15,7 +15,7 @@ import (
 
 const fleetAPI = "/namespaces/fleet-local/"
 
-// upgrade is what every script learns before it starts on its own work.
+// upgrade holds what every script reads from the repo when it starts.
 type upgrade struct {
 	repoURL string
 	release struct{ Harvester, OS, Kubernetes string }
@@ -64,10 +64,11 @@ func (u *upgrade) read(path string, document any) error {
 	return yaml.Unmarshal(body, document)
 }
 
-// manifests plays upgrade_manifests.sh. Harvester's new controller would change server-version.
+// manifests stands in for upgrade_manifests.sh. It also sets server-version, which Harvester's
+// new controller does on a real cluster.
 func (u *upgrade) manifests() error {
 	for _, agent := range u.bundle.Images["agent"] {
-		// The path starts with a slash, and the scripts do send both.
+		// The archive's path starts with a slash. The real scripts send this double slash too.
 		if _, err := download(u.repoURL + "/bundle/" + agent.Archive); err != nil {
 			return err
 		}
@@ -80,7 +81,7 @@ func (u *upgrade) manifests() error {
 	)
 }
 
-// node plays upgrade_node.sh. A test makes a step fail by creating /etc/fail-TYPE on the node.
+// node stands in for upgrade_node.sh. A test makes a step fail by creating /etc/fail-TYPE on the node.
 func (u *upgrade) node(step string) error {
 	node := requireEnv("HARVESTER_UPGRADE_NODE_NAME")
 	if _, err := os.Stat("/dev/kmsg"); err != nil {
@@ -101,7 +102,7 @@ func (u *upgrade) node(step string) error {
 			return err
 		}
 	default:
-		return fmt.Errorf("the stand-in does not play %q", step)
+		return fmt.Errorf("the stand-in does not support the step %q", step)
 	}
 	return errors.Join(u.removeStagedArchives(), u.upgradeOS())
 }
@@ -135,7 +136,7 @@ func setDrainTaint(name string, present bool) error {
 	return kubernetes("/api/v1/nodes/"+name, string(patch), nil)
 }
 
-// removeStagedArchives drops the copies that RKE2 has no more use for once it is upgraded.
+// removeStagedArchives removes the archives that RKE2 no longer needs after its upgrade.
 func (u *upgrade) removeStagedArchives() (err error) {
 	for _, rke2 := range u.bundle.Images["rke2"] {
 		for _, file := range []string{rke2.Archive, rke2.List} {
@@ -145,7 +146,7 @@ func (u *upgrade) removeStagedArchives() (err error) {
 	return err
 }
 
-// upgradeOS installs the OS for the next boot and leaves the host unit this pod's name.
+// upgradeOS installs the OS for the next boot and tells the reboot unit which pod to wait for.
 func (u *upgrade) upgradeOS() error {
 	pod := requireEnv("HARVESTER_UPGRADE_POD_NAME")
 	wanted := fmt.Sprintf("PRETTY_NAME=%q\n", u.release.OS)

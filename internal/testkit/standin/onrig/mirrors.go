@@ -1,6 +1,6 @@
 //go:build cluster
 
-package standin
+package onrig
 
 import (
 	"context"
@@ -11,16 +11,18 @@ import (
 	"path/filepath"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 )
 
-// applyMirrors plays Rancher and RKE2, which turn Setting containerd-registry into each node's
+// applyMirrors stands in for Rancher and RKE2, which turn Setting containerd-registry into each node's
 // hosts.toml files.
 func (h *Harvester) applyMirrors(ctx context.Context) error {
-	setting := Object("harvesterhci.io/v1beta1", "Setting", "", "containerd-registry")
+	setting := standin.Object("harvesterhci.io/v1beta1", "Setting", "", "containerd-registry")
 	if err := h.api.Get(ctx, client.ObjectKeyFromObject(setting), setting); err != nil {
 		return err
 	}
-	value := Text(setting, "value")
+	value := standin.Text(setting, "value")
 	if value == h.appliedMirrors {
 		return nil
 	}

@@ -1,6 +1,6 @@
 //go:build cluster
 
-package standin
+package onrig
 
 import (
 	"context"
@@ -12,10 +12,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 )
 
-// rebootNodes plays the unit that the payload leaves on a host: it looks for the named pod in
-// harvester-system, and reboots the node once that pod's container "apply" has exited with 0.
+// rebootNodes stands in for the systemd unit that the payload leaves on a host. It finds the named
+// pod in harvester-system, and reboots the node once that pod's container "apply" has exited with 0.
 func (h *Harvester) rebootNodes(ctx context.Context) error {
 	for _, node := range h.cluster.Nodes {
 		request := filepath.Join(h.cluster.NodeRoot(node), "etc/reboot-after-pod")
@@ -26,10 +28,10 @@ func (h *Harvester) rebootNodes(ctx context.Context) error {
 			return err
 		}
 		var pod corev1.Pod
-		if err := h.api.Get(ctx, client.ObjectKey{Namespace: harvesterNamespace, Name: string(name)}, &pod); err != nil {
+		if err := h.api.Get(ctx, client.ObjectKey{Namespace: standin.HarvesterNamespace, Name: string(name)}, &pod); err != nil {
 			return err
 		}
-		// The real unit takes 10 to 20 s, in which kubelet reports the end of the pod as well.
+		// The real unit waits 10 to 20 s, which is enough for the kubelet to report that the pod has ended.
 		if pod.Status.Phase != corev1.PodSucceeded || !slices.ContainsFunc(pod.Spec.Containers, isApply) {
 			continue
 		}

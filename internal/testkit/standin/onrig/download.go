@@ -1,6 +1,6 @@
 //go:build cluster
 
-package standin
+package onrig
 
 import (
 	"context"
@@ -12,10 +12,14 @@ import (
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 )
 
 const (
@@ -24,47 +28,15 @@ const (
 	importerUser  = 107
 	importerGroup = 0
 	diskImageMode = 0o660
-
-	upgradeStorageClass = "longhorn-static"
 )
 
-// importImages plays Harvester's image controller and CDI: it downloads each new
-// VirtualMachineImage into a volume of the same name. Like them, it ignores spec.checksum.
-func (h *Harvester) importImages(ctx context.Context) error {
-	images := &unstructured.UnstructuredList{}
-	images.SetAPIVersion("harvesterhci.io/v1beta1")
-	images.SetKind("VirtualMachineImageList")
-	if err := h.api.List(ctx, images, client.InNamespace(harvesterNamespace)); err != nil {
-		return err
-	}
-	for _, image := range images.Items {
-		if _, seen := image.Object["status"]; seen {
-			continue
-		}
-		size, err := h.importImage(ctx, &image)
-		status := fmt.Sprintf(`{"size": %d, "progress": 100, "conditions": [{"type": "Imported", "status": "True"}]}`, size)
-		if err != nil {
-			status = fmt.Sprintf(`{"conditions": [{"type": "Imported", "status": "False", "message": %q}]}`, err)
-		}
-		if err := h.api.Patch(ctx, &image, mergePatch(`{"status":`+status+`}`)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (h *Harvester) importImage(ctx context.Context, image *unstructured.Unstructured) (size int64, err error) {
-	if image.GetAnnotations()["harvesterhci.io/os-upgrade-image"] != "True" ||
-		Text(image, "spec", "backend") != "cdi" ||
-		Text(image, "spec", "sourceType") != "download" ||
-		Text(image, "spec", "targetStorageClassName") != upgradeStorageClass {
-		return 0, errors.New("Harvester would not give this image a ReadWriteMany file system")
-	}
+// downloadToVolume downloads a VirtualMachineImage into a volume of the same name.
+func (h *Harvester) downloadToVolume(ctx context.Context, image *unstructured.Unstructured) (size int64, err error) {
 	dir := filepath.Join(h.cluster.Dir, "volumes", string(image.GetUID()))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return 0, err
 	}
-	if size, err = h.download(ctx, Text(image, "spec", "url"), filepath.Join(dir, "disk.img")); err != nil {
+	if size, err = h.download(ctx, standin.Text(image, "spec", "url"), filepath.Join(dir, "disk.img")); err != nil {
 		return 0, err
 	}
 	return size, h.createVolume(ctx, image, dir, size+volumeGrowth)
@@ -105,24 +77,24 @@ func (h *Harvester) request(ctx context.Context, method, url string) (*http.Resp
 	return response, err
 }
 
-// createVolume offers dir, which every node sees, in place of Longhorn's NFS share.
+// createVolume makes a volume of dir, which every node sees. It stands in for Longhorn's NFS share.
 func (h *Harvester) createVolume(ctx context.Context, image *unstructured.Unstructured, dir string, size int64) error {
 	capacity := corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 	volume := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(image.GetUID())},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity: capacity, AccessModes: modes, StorageClassName: upgradeStorageClass,
+			Capacity: capacity, AccessModes: modes, StorageClassName: standin.UpgradeStorageClass,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}},
 		},
 	}
 	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: harvesterNamespace, Name: image.GetName(),
+			Namespace: standin.HarvesterNamespace, Name: image.GetName(),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(image, image.GroupVersionKind())},
 		},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: modes, StorageClassName: new(upgradeStorageClass), VolumeName: volume.Name,
+			AccessModes: modes, StorageClassName: new(standin.UpgradeStorageClass), VolumeName: volume.Name,
 			Resources: corev1.VolumeResourceRequirements{Requests: capacity},
 		},
 	}
@@ -132,11 +104,9 @@ func (h *Harvester) createVolume(ctx context.Context, image *unstructured.Unstru
 	if err := h.api.Create(ctx, claim); err != nil {
 		return err
 	}
-	// CDI can import only into a bound claim, so Imported=True implies one.
-	return h.persist(ctx, func() error {
-		if err := h.api.Get(ctx, client.ObjectKeyFromObject(claim), claim); err != nil || claim.Status.Phase == corev1.ClaimBound {
-			return client.IgnoreNotFound(err)
-		}
-		return errNotYet
+	// CDI imports only into a bound claim, so the image must not become Imported before that.
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		err := h.api.Get(ctx, client.ObjectKeyFromObject(claim), claim)
+		return apierrors.IsNotFound(err) || claim.Status.Phase == corev1.ClaimBound, nil
 	})
 }

@@ -19,27 +19,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
-// The stand-ins spell out the contract's names, so that a slip in the controller's shows.
+// These labels are repeated here, so that a test fails if the controller misspells its own.
 const (
 	planLabel = "management.harvesterhci.io/upgrade-plan"
 	typeLabel = "management.harvesterhci.io/job-type"
 	nodeLabel = "management.harvesterhci.io/node"
 )
 
-// Script makes the stand-ins depart from an upgrade in which all goes well at once.
+// Script makes the stand-ins fail or wait. With the zero value, everything succeeds at once.
 type Script struct {
-	// Jobs decides a Job's fate by "TYPE NODE", or else by "TYPE".
+	// Jobs gives each Job's outcome. The key is "TYPE NODE", or "TYPE" for any node.
 	Jobs    map[string]Fate
 	Kubelet func(node string) Kubelet
 	// Refuse returns the status with which to refuse a request, or zero.
 	Refuse func(*http.Request) int
 	// ImportStatus replaces the status that the importer gives an image, as YAML.
 	ImportStatus string
-	// These keep the repo's pods from starting, nodes from coming back, and Rancher from
-	// finishing with its last node.
+	// HoldRepo keeps the repo's pods from starting. HoldReboot keeps nodes from coming back
+	// after a reboot. HoldLastUncordon keeps Rancher from finishing with its last node.
 	HoldRepo, HoldReboot, HoldLastUncordon bool
 	// DrainError makes every drain fail.
 	DrainError string
@@ -53,11 +54,11 @@ type Observed struct {
 	// Image is the last VirtualMachineImage.
 	Image *unstructured.Unstructured
 	// Drained lists the nodes that Rancher restarted after both hooks, and Undrained those
-	// that it restarted with no hooks.
+	// that it restarted without them.
 	Drained, Undrained []string
 	Requests           int
-	// PhaseDelay sums, over all changes of phase, the time since the last change of phase or
-	// the stand-ins' last write, whichever was later.
+	// PhaseDelay is the total time that the manager took to change phases. Each change is timed
+	// from the previous change or from the stand-ins' last write, whichever was later.
 	PhaseDelay time.Duration
 
 	logs      map[string]string
@@ -110,23 +111,25 @@ func (c *Cluster) observe(change func(*Observed)) {
 	change(&c.observed)
 }
 
-// world runs the stand-ins, one after another, whenever anything changes.
-type world struct {
+// standIns holds the state of the stand-ins, which run in turn whenever an object changes.
+type standIns struct {
 	*Cluster
 	cache cache.Cache
-	// jobs holds the fate that each Job has been given.
+	// jobs holds the pod and the outcome of each Job that has started.
 	jobs    map[types.UID]startedJob
 	repo    *repoProcess
-	rancher planner
+	planner *standin.Planner
+	// rebooting lists the nodes whose OS upgrade has ended and that have not come back yet.
+	rebooting []string
 }
 
 // Animate runs the stand-ins until the test ends.
 func (c *Cluster) Animate() {
 	c.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	objects, err := cache.New(shared.env.Config, cache.Options{DefaultUnsafeDisableDeepCopy: new(true)})
+	objects, err := cache.New(shared.AdminConfig, cache.Options{DefaultUnsafeDisableDeepCopy: new(true)})
 	require.NoError(c.t, err)
-	w := &world{Cluster: c, cache: objects, jobs: map[types.UID]startedJob{}, rancher: planner{generation: FirstGeneration}}
+	w := &standIns{Cluster: c, cache: objects, jobs: map[types.UID]startedJob{}, planner: newPlanner(c, objects)}
 	c.observe(func(o *Observed) { o.logs = map[string]string{} })
 	changed := make(chan struct{}, 1)
 	notify := func(object any) {
@@ -152,7 +155,7 @@ func (c *Cluster) Animate() {
 		defer close(done)
 		defer w.stopRepo()
 		for ctx.Err() == nil {
-			if err := errors.Join(w.importImages(ctx), w.runRepo(ctx), w.runJobs(ctx), w.plan(ctx)); err != nil && ctx.Err() == nil {
+			if err := errors.Join(w.runImporter(ctx), w.runRepo(ctx), w.runJobs(ctx), w.runPlanner(ctx)); err != nil && ctx.Err() == nil {
 				c.t.Logf("a stand-in will retry: %v", err)
 			}
 			select {
@@ -167,7 +170,7 @@ func (c *Cluster) Animate() {
 	})
 }
 
-func (w *world) timePhase(object any) {
+func (w *standIns) timePhase(object any) {
 	plan, isPlan := object.(*upgradeplan.UpgradePlan)
 	w.observe(func(o *Observed) {
 		if !isPlan || plan.Status.CurrentPhase == o.phase && !o.lastEvent.IsZero() {
@@ -180,16 +183,16 @@ func (w *world) timePhase(object any) {
 	})
 }
 
-// wrote marks the moment from which the manager has something new to act on.
-func (w *world) wrote(err error) error {
+// recordWrite notes the time of a stand-in's write for PhaseDelay, and returns the write's error.
+func (w *standIns) recordWrite(err error) error {
 	w.observe(func(o *Observed) { o.lastEvent = time.Now() })
 	return err
 }
 
-func (w *world) apply(ctx context.Context, manifest string) error {
-	objects, err := parse(manifest)
+func (w *standIns) apply(ctx context.Context, manifest string) error {
+	objects, err := standin.Parse(manifest)
 	for _, object := range objects {
-		err = errors.Join(err, apply(ctx, w.Client, object))
+		err = errors.Join(err, standin.Apply(ctx, w.Client, object))
 	}
-	return w.wrote(err)
+	return w.recordWrite(err)
 }

@@ -1,26 +1,25 @@
 //go:build cluster
 
-package standin
+package onrig
 
 import (
 	"bytes"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"text/template"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 )
 
-// installedKubernetes is what the Cluster asks for at first. The rig's kubelets never change.
+// installedKubernetes is the Cluster's first kubernetesVersion. The rig's kubelets keep their own
+// version, whatever the Cluster says.
 const installedKubernetes = "v1.34.3+rke2r1"
 
 //go:embed objects.yaml.tmpl
@@ -33,37 +32,17 @@ func (h *Harvester) install(version string) {
 		Namespaces, ManagedCharts, Nodes []string
 	}{
 		Version: version, Kubernetes: installedKubernetes, Nodes: h.cluster.Nodes,
-		Namespaces:    []string{harvesterNamespace, fleetNamespace, "cattle-system", "longhorn-system"},
+		Namespaces:    []string{standin.HarvesterNamespace, standin.FleetNamespace, "cattle-system", "longhorn-system"},
 		ManagedCharts: []string{"harvester", "harvester-crd", "rancher-monitoring-crd", "rancher-logging-crd"},
 	}))
-	for decoder := yaml.NewYAMLToJSONDecoder(&manifest); ; {
-		object := &unstructured.Unstructured{}
-		err := decoder.Decode(&object.Object)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		require.NoError(h.t, err)
-		if object.Object != nil {
-			require.NoError(h.t, h.createWithStatus(object), "%s %s", object.GetKind(), object.GetName())
-		}
+	objects, err := standin.Parse(manifest.String())
+	require.NoError(h.t, err)
+	for _, object := range objects {
+		require.NoError(h.t, standin.Apply(h.t.Context(), h.api, object), "%s %s", object.GetKind(), object.GetName())
 	}
 	for _, node := range h.cluster.Nodes {
 		require.NoError(h.t, h.adoptNode(node, version))
 	}
-	h.rolledOut = rollout{KubernetesVersion: installedKubernetes}
-}
-
-func (h *Harvester) createWithStatus(object *unstructured.Unstructured) error {
-	status, hasStatus := object.Object["status"]
-	if err := h.api.Create(h.t.Context(), object); err != nil || !hasStatus {
-		return err
-	}
-	text, err := json.Marshal(status)
-	if err != nil {
-		return err
-	}
-	// Kinds without a status subresource took their status with the object.
-	return client.IgnoreNotFound(h.api.Status().Patch(h.t.Context(), object, mergePatch(`{"status":`+string(text)+`}`)))
 }
 
 func (h *Harvester) adoptNode(name, version string) error {
@@ -75,7 +54,7 @@ func (h *Harvester) adoptNode(name, version string) error {
 	return errors.Join(
 		os.WriteFile(filepath.Join(h.cluster.NodeRoot(name), "etc/os-release"), osRelease, 0o644),
 		os.MkdirAll(filepath.Join(h.cluster.NodeRoot(name), "var/lib/rancher/rke2/server/manifests"), 0o755),
-		h.api.Patch(h.t.Context(), &node, mergePatch(fmt.Sprintf(`{"metadata": {
+		h.api.Patch(h.t.Context(), &node, standin.MergePatch(fmt.Sprintf(`{"metadata": {
 			"labels": {"harvesterhci.io/managed": "true"},
 			"annotations": {"cluster.x-k8s.io/machine": "custom-%s", "rke2.io/internal-ip": %q}}}`,
 			name, node.Status.Addresses[0].Address))),

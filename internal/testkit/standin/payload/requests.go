@@ -17,7 +17,7 @@ import (
 
 const (
 	serviceAccount = "/var/run/secrets/kubernetes.io/serviceaccount/"
-	// The scripts try a download 100 times, and wait 5 or 10 s where this waits one.
+	// The real scripts also try a download 100 times, but wait 5 or 10 s between tries.
 	downloadTries = 100
 	retryInterval = time.Second
 )

@@ -1,8 +1,8 @@
 //go:build cluster
 
 // Command payload stands in for the scripts of rancher/harvester-upgrade (profile iso) and
-// rancher/harvester-upgrade-toolkit (profile toolkit). It needs what they need and makes the same
-// requests of the API server and the repo, but upgrades nothing except the node's OS name.
+// rancher/harvester-upgrade-toolkit (profile toolkit). It needs the same privileges and variables,
+// and sends the same requests to the API server and the repo, but changes only the node's OS name.
 // The image links it under each script's name, and sets STANDIN_PROFILE.
 package main
 
