@@ -5,13 +5,14 @@ package main
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/target"
 )
 
 const (
@@ -26,20 +27,23 @@ func TestOrchestratorAtScale(t *testing.T) {
 			started := time.Now()
 			seen, manager := upgradeUndisturbed(t, nodes)
 			perNode = append(perNode, float64(seen.Requests)/float64(nodes))
-			peak := peakMiB(t, manager)
-			t.Logf("| %d nodes | %.1f requests per node | %d MiB | %.1f s between phases | %.0f s in all |",
-				nodes, perNode[len(perNode)-1], peak, seen.PhaseDelay.Seconds(), time.Since(started).Seconds())
-			assert.Less(t, peak, memoryTargetMiB)
-			assert.Less(t, seen.PhaseDelay, phaseDelayTarget)
+			peak := testkit.PeakMemory(manager.Pid) >> 20
+			require.Positive(t, peak, "the manager has ended")
+			t.Logf("%.1f requests per node, %.0f s in all", perNode[len(perNode)-1], time.Since(started).Seconds())
+			target.Report(t, os.Stdout, target.Row{
+				Measure: fmt.Sprintf("Peak memory, %d nodes", nodes), Figure: fmt.Sprintf("%d MiB", peak),
+				Target: fmt.Sprintf("under %d MiB", memoryTargetMiB), Met: peak < memoryTargetMiB,
+			})
+			target.Report(t, os.Stdout, target.Row{
+				Measure: fmt.Sprintf("Delay between phases, %d nodes", nodes), Figure: fmt.Sprintf("%.1f s", seen.PhaseDelay.Seconds()),
+				Target: "under " + phaseDelayTarget.String(), Met: seen.PhaseDelay < phaseDelayTarget,
+			})
 		})
 	}
-	assert.LessOrEqual(t, perNode[len(perNode)-1], perNode[0])
-}
-
-func peakMiB(t *testing.T, process *os.Process) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
-	require.NoError(t, err)
-	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)[1]))
-	require.NoError(t, err)
-	return kib >> 10
+	require.NotEmpty(t, perNode, "no upgrade ran to its end")
+	smallest, largest := perNode[0], perNode[len(perNode)-1]
+	target.Report(t, os.Stdout, target.Row{
+		Measure: "API requests per node", Figure: fmt.Sprintf("%.1f in the largest cluster, %.1f in the smallest", largest, smallest),
+		Target: "no growth", Met: largest <= smallest,
+	})
 }

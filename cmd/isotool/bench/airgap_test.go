@@ -53,17 +53,16 @@ func TestAirGapPush(t *testing.T) {
 		}),
 		intoEmptyRegistry(t, push),
 	)
-	row := func(measure string, ours time.Duration, target float64) {
+	row := func(measure string, ours time.Duration, minRatio float64) {
 		ratio := peer.Seconds() / ours.Seconds()
 		report(t, measure, fmt.Sprintf("%.1f s, %.1f times faster than the %.1f s of unpacking and skopeo", ours.Seconds(), ratio, peer.Seconds()),
-			fmt.Sprintf("at least %.0f", target), ratio >= target)
+			fmt.Sprintf("at least %.0f", minRatio), ratio >= minRatio)
 	}
 	row("`push`, cache cold", times[0], 2)
 	row("`push`, cache warm", times[1], 3)
 }
 
-// intoEmptyRegistry gives each run a registry that is deleted after it, and a disk with
-// nothing left to write.
+// intoEmptyRegistry gives each run a new registry, and first flushes earlier writes to the disk.
 func intoEmptyRegistry(t *testing.T, work func(*testing.T, *harness.Server) time.Duration) func() time.Duration {
 	return func() (took time.Duration) {
 		require.True(t, t.Run("run", func(t *testing.T) {

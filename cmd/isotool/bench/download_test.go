@@ -42,9 +42,9 @@ func TestServeLargeFile(t *testing.T) {
 	reread(t, release.ISO, archive)
 	path := strings.TrimPrefix(archive, release.Tree)
 	ours, nginx := harness.Serve(t, release.ISO, "--index", "lazy"), harness.Nginx(t, release.Tree)
-	for _, clients := range []int{1, 8} {
-		compareThroughput(t, fmt.Sprintf("Large file, %d at once", clients), ours.URL+repo.FilesPrefix+path, nginx.URL+path, clients, 0.95)
-	}
+	ourURL, nginxURL := ours.URL+repo.FilesPrefix+path, nginx.URL+path
+	compareThroughput(t, target.LargeFileOneClient, ourURL, nginxURL, 1, 0.95)
+	compareThroughput(t, "Large file, 8 clients", ourURL, nginxURL, 8, 0.95)
 }
 
 func TestServeLargeBlob(t *testing.T) {
@@ -63,7 +63,8 @@ func TestServeLargeBlob(t *testing.T) {
 	root := harness.OpenDir(t)
 	harness.Run(t, "curl", "-fsS", "-o", filepath.Join(root, "blob"), address)
 	reread(t, release.ISO, filepath.Join(root, "blob"))
-	compareThroughput(t, fmt.Sprintf("Layer blob of %.0f MiB", mib(largest.Blob.Size)), address, harness.Nginx(t, root).URL+"/blob", 1, 0.9)
+	t.Logf("the blob has %.0f MiB", mib(largest.Blob.Size))
+	compareThroughput(t, target.LargeBlobOneClient, address, harness.Nginx(t, root).URL+"/blob", 1, 0.9)
 }
 
 // reread drops files from the page cache and reads them back. Sendfile's speed depends on the
@@ -79,9 +80,9 @@ func reread(t *testing.T, paths ...string) {
 	warm(t, paths...)
 }
 
-// compareThroughput holds both the median round and the total to the target. Rounds fall into a
-// fast and a slow group, so that either figure alone could flatter.
-func compareThroughput(t *testing.T, measure, ourAddress, nginxAddress string, clients int, target float64) {
+// compareThroughput checks both the median round and the total against minRatio. Rounds tend to
+// be either fast or slow, so one figure alone could mislead.
+func compareThroughput(t *testing.T, measure, ourAddress, nginxAddress string, clients int, minRatio float64) {
 	rounds := singleRounds
 	if clients > 1 {
 		rounds = parallelRounds
@@ -97,12 +98,12 @@ func compareThroughput(t *testing.T, measure, ourAddress, nginxAddress string, c
 		rate func(*contender) float64
 	}{{"median", (*contender).medianRate}, {"total", (*contender).totalRate}} {
 		ratio := figure.rate(ours) / figure.rate(nginx)
-		report(t, measure+", "+figure.name, fmt.Sprintf("%.0f MiB/s, %.2f of nginx's %.0f", figure.rate(ours), ratio, figure.rate(nginx)),
-			fmt.Sprintf("at least %.2f", target), ratio >= target)
+		report(t, measure, fmt.Sprintf("%s %.0f MiB/s, %.2f of nginx's %.0f", figure.name, figure.rate(ours), ratio, figure.rate(nginx)),
+			fmt.Sprintf("at least %.2f", minRatio), ratio >= minRatio)
 	}
 }
 
-// contender is one server's rounds. Its rates are in MiB/s.
+// contender collects the rounds of one server. Its rates are in MiB/s.
 type contender struct {
 	address  string
 	rates    []float64
@@ -143,8 +144,8 @@ func downloadRound(t *testing.T, address string, clients int) int64 {
 	return total.Load()
 }
 
-// download has the kernel drop the body uncopied. A client that copied it would be slower
-// than either server, and so be the thing measured.
+// download makes the kernel discard the body without copying it. A client that copied it would
+// be slower than either server, and the benchmark would measure the client.
 func download(address string) (int64, error) {
 	target, err := url.Parse(address)
 	if err != nil {
@@ -170,7 +171,7 @@ func download(address string) (int64, error) {
 	return response.ContentLength, dropBytes(conn.(*net.TCPConn), response.ContentLength-int64(buffered.Buffered()))
 }
 
-var neverWritten = make([]byte, 8<<20)
+var discardBuffer = make([]byte, 8<<20)
 
 func dropBytes(conn *net.TCPConn, left int64) error {
 	raw, err := conn.SyscallConn()
@@ -179,7 +180,7 @@ func dropBytes(conn *net.TCPConn, left int64) error {
 	}
 	err = raw.Read(func(fd uintptr) bool {
 		for left > 0 {
-			n, _, err := unix.Recvfrom(int(fd), neverWritten, unix.MSG_TRUNC)
+			n, _, err := unix.Recvfrom(int(fd), discardBuffer, unix.MSG_TRUNC)
 			if err == unix.EINTR {
 				continue
 			}

@@ -23,7 +23,7 @@ import (
 
 const releaseFile = repo.FilesPrefix + "/" + metadata.ReleasePath
 
-// untilOK is the time from starting a server until path answers.
+// untilOK returns the time from starting a server until path answers.
 func untilOK(t *testing.T, iso, cacheDir, path string) time.Duration {
 	var server *harness.Server
 	defer func() { server.Kill() }()
@@ -80,7 +80,7 @@ func TestServeAgainstImport(t *testing.T) {
 		fmt.Sprintf("%.1f s, %.1f times faster than %.1f s", ours.Seconds(), ratio, peer.Seconds()), "at least 3.5", ratio >= 3.5)
 }
 
-// unpackAndPush times what a site does without isotool: unpack each archive as an OCI layout
+// unpackAndPush times what an operator does without isotool: unpack each archive as an OCI layout
 // and copy its images with skopeo. Layers go up as they are, which is skopeo's fastest way.
 func unpackAndPush(t *testing.T, release harness.Made, registry *harness.Server) (took time.Duration) {
 	for _, archive := range describe(t, release.ISO).Archives {

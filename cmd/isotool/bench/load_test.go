@@ -26,13 +26,13 @@ import (
 )
 
 const (
-	loadingNodes     = 100
-	slowConnections  = 1000
-	crawlingInterval = time.Second
+	loadingNodes       = 100
+	slowConnections    = 1000
+	slowClientInterval = time.Second
 )
 
 // TestLoad has 100 nodes each fetch every blob of a release, while 1,000 more connections
-// idle or crawl. Unlike the other benchmarks it fails on any wrong answer.
+// are idle or very slow. It checks every answer.
 func TestLoad(t *testing.T) {
 	release := minorPair(t).new
 	warm(t, release.ISO)
@@ -48,7 +48,7 @@ func TestLoad(t *testing.T) {
 		conn, err := net.Dial("tcp", server.Address)
 		require.NoError(t, err)
 		defer conn.Close()
-		background.Go(func() error { return dawdle(ctx, conn.(*net.TCPConn), i, archive) })
+		background.Go(func() error { return actAsSlowClient(ctx, conn.(*net.TCPConn), i, archive) })
 	}
 	var probes []float64
 	background.Go(func() (err error) {
@@ -73,7 +73,7 @@ func TestLoad(t *testing.T) {
 }
 
 // knownBlobs checks each blob against its digest once, and returns its CRC by URL. Hashing
-// every copy would leave the server no work.
+// every copy would slow the clients so much that the server had little to do.
 func knownBlobs(t *testing.T, client *http.Client, server *harness.Server) (crcs map[string]uint32, size int64) {
 	crcs, seen := map[string]uint32{}, map[digest.Digest]bool{}
 	for _, image := range imagesOf(t, server) {
@@ -128,16 +128,16 @@ func fetchInto(client *http.Client, address string, w io.Writer) error {
 	return err
 }
 
-// dawdle keeps a connection in one of three ways: silent, sending its header a byte at a
-// time, or reading a large file at a trickle. Only the last is owed an answer.
-func dawdle(ctx context.Context, conn *net.TCPConn, number int, path string) error {
+// actAsSlowClient holds a connection open in one of three ways: it stays silent, sends its header a
+// byte at a time, or reads a large file slowly. The server may close the first two kinds.
+func actAsSlowClient(ctx context.Context, conn *net.TCPConn, number int, path string) error {
 	request := "GET " + path + " HTTP/1.1\r\nHost: bench\r\n"
 	step := func() error { return nil }
 	switch number % 3 {
 	case 1:
 		_, _ = io.WriteString(conn, request+"X-Slow: ")
 		step = func() error {
-			_, _ = conn.Write([]byte("x")) // the server rightly hangs up in the end
+			_, _ = conn.Write([]byte("x")) // The server is allowed to close this connection.
 			return nil
 		}
 	case 2:
@@ -149,7 +149,7 @@ func dawdle(ctx context.Context, conn *net.TCPConn, number int, path string) err
 			return err
 		}
 	}
-	for ; ctx.Err() == nil; time.Sleep(crawlingInterval) {
+	for ; ctx.Err() == nil; time.Sleep(slowClientInterval) {
 		if err := step(); err != nil {
 			return fmt.Errorf("a slow reader was cut off: %w", err)
 		}
@@ -157,8 +157,8 @@ func dawdle(ctx context.Context, conn *net.TCPConn, number int, path string) err
 	return nil
 }
 
-// probeUntilDone returns the seconds that each probe took. They come from a process of their
-// own and on a new connection, as a kubelet's do.
+// probeUntilDone returns the seconds that each probe took. Like a kubelet's probes, each
+// comes from another process and uses a new connection.
 func probeUntilDone(ctx context.Context, address string) (seconds []float64, err error) {
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		output, err := exec.Command("curl", "-fsS", "-m", "30", "-o", "/dev/null", "-w", "%{time_total}", address).Output()

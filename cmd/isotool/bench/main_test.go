@@ -1,13 +1,12 @@
 //go:build bench
 
-// Package bench measures isotool beside its peers, in one run. Each test logs rows of
-// figures with their targets; it fails only if the work itself goes wrong.
+// Package bench measures isotool beside its peers, in one run. Each test prints its figures
+// with their targets, and fails if it misses a target that is not a known miss.
 package bench
 
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/target"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -35,7 +35,7 @@ func benchDir() string {
 	return cmp.Or(os.Getenv("BENCH_DIR"), filepath.Join(testkit.Tools(), "..", "pairs"))
 }
 
-// minorPair is the pair that BENCH_OLD_ISO and BENCH_NEW_ISO name, or else a made one.
+// minorPair is the pair that BENCH_OLD_ISO and BENCH_NEW_ISO name, or else a generated pair.
 func minorPair(t *testing.T) pair {
 	if oldISO, newISO := os.Getenv("BENCH_OLD_ISO"), os.Getenv("BENCH_NEW_ISO"); oldISO != "" && newISO != "" {
 		return pair{unpacked(t, oldISO), unpacked(t, newISO)}
@@ -67,7 +67,7 @@ func archivesOf(t *testing.T, release harness.Made) []string {
 	return paths
 }
 
-// warm reads files into the page cache, so that neither side pays for the disk.
+// warm reads files into the page cache, so that disk speed affects neither side.
 func warm(t *testing.T, paths ...string) {
 	for _, path := range paths {
 		file, err := os.Open(path)
@@ -101,14 +101,10 @@ func medians[T cmp.Ordered](rounds int, contenders ...func() T) []T {
 	return middle
 }
 
-// report logs one row. Its figure says what was measured, with the peer's value.
-func report(t *testing.T, measure, figure, target string, met bool) {
+// report prints one row, and fails the test if the row misses its target and is no known miss.
+func report(t *testing.T, measure, figure, limit string, met bool) {
 	t.Helper()
-	verdict := "met"
-	if !met {
-		verdict = "MISSED"
-	}
-	fmt.Printf("| %s | %s | %s | %s |\n", measure, figure, target, verdict)
+	target.Report(t, os.Stdout, target.Row{Measure: measure, Figure: figure, Target: limit, Met: met})
 }
 
 func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }

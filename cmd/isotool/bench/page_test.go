@@ -24,7 +24,7 @@ const listDrawn = `new Promise((resolve) => {
 	requestAnimationFrame(check);
 })`
 
-// manyImageRelease gives each image five layers, of which it shares two.
+// manyImageRelease gives each image five layers, two of which other images share.
 func manyImageRelease() repotest.Release {
 	release := repotest.Release{Version: "v1.8.0", Archives: []repotest.Archive{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d", Group: "rke2"}}}
 	for i := range uint64(manyImages) {

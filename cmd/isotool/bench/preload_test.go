@@ -147,7 +147,7 @@ func (b *preloadBench) onNode(installed string, work func(*harness.Containerd)) 
 	require.NoError(b.t, err)
 	defer os.RemoveAll(root)
 	if installed != "" {
-		// Blobs never change, so links will do for them.
+		// Blobs never change, so hard links can replace copies.
 		harness.Run(b.t, "cp", "-al", filepath.Join(installed, "io.containerd.content.v1.content"), root)
 		harness.Run(b.t, "cp", "-a", filepath.Join(installed, "io.containerd.metadata.v1.bolt"), root)
 	}
@@ -167,15 +167,15 @@ func (b *preloadBench) preload(node *harness.Containerd, args ...string) (result
 // node lacks any name.
 func importArchives(t *testing.T, node *harness.Containerd, nginx *harness.Server, archives []api.Archive) {
 	for _, archive := range archives {
-		held := node.Images(t)
-		if archive.Group != metadata.GroupAgent && slices.ContainsFunc(archive.Images, func(name string) bool { return held[name].Name == "" }) {
+		present := node.Images(t)
+		if archive.Group != metadata.GroupAgent && slices.ContainsFunc(archive.Images, func(name string) bool { return present[name].Name == "" }) {
 			ctr := strings.Join(node.Ctr("images", "import", "--no-unpack", "-").Args, " ")
 			harness.Run(t, "bash", "-o", "pipefail", "-c", fmt.Sprintf("curl -fsS %s/%s | zstdcat | %s", nginx.URL, archive.Path, ctr))
 		}
 	}
 }
 
-// copyArchives is the rest of Harvester's preload, which --host-root replaces.
+// copyArchives does the rest of Harvester's preload, which --host-root replaces.
 func (b *preloadBench) copyArchives(dir string) {
 	for _, archive := range b.archives {
 		if archive.Group != metadata.GroupCommon {

@@ -44,7 +44,7 @@ var realSizePlan = []archivePlan{
 }
 
 // realSizeISO returns an ISO with 20 GB of layers in 110 images, and makes it if need be.
-// make-iso.py cannot: it uses each of the machine's files once, and holds a layer in memory.
+// make-iso.py cannot make one this large, because it uses each of the machine's files once, and holds a layer in memory.
 func realSizeISO(t *testing.T) string {
 	iso := filepath.Join(benchDir(), "harvester-real-size-amd64.iso")
 	if _, err := os.Stat(iso); err == nil {
@@ -71,7 +71,7 @@ func realSizeISO(t *testing.T) string {
 	return iso
 }
 
-// writeRootFS stands for the operating system, which is hashed but never decoded.
+// writeRootFS writes random bytes in place of the operating system, which is hashed but never decoded.
 func writeRootFS(t *testing.T, path string) {
 	file, err := os.Create(path)
 	require.NoError(t, err)
@@ -143,8 +143,8 @@ func addLayer(t *testing.T, archive *tar.Writer, name string, size int64, progra
 	return diffID.Digest()
 }
 
-// programLoop reads the machine's programs and libraries over and over. A lap is far longer
-// than any window, so the repeats do not compress.
+// programLoop reads the machine's programs and libraries over and over. One pass is far longer
+// than any zstd window, so the repeats do not compress.
 type programLoop struct {
 	paths []string
 	next  int

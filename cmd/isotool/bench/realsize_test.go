@@ -83,7 +83,7 @@ func runSizedSteps(t *testing.T, iso string, realSize bool) (steps []usage, laye
 	return steps, layerBytes
 }
 
-// usageOf watches the process itself: a child's rusage starts from its parent's peak.
+// usageOf polls the process for its peak memory, because a child's rusage includes its parent's peak.
 func usageOf(t *testing.T, args ...string) (u usage) {
 	u.took = timed(func() {
 		process := harness.Start(t, exec.Command(harness.Isotool, args...))
