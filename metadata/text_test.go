@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
@@ -42,11 +43,7 @@ func savedForms(t testing.TB, text string) map[string][]byte {
 // sharedFile reads one of the real files that the project does not carry.
 func sharedFile(t *testing.T, name string) []byte {
 	t.Helper()
-	shared := os.Getenv("UPGRADE_REPO_SHARED")
-	if shared == "" {
-		t.Skip("UPGRADE_REPO_SHARED is not set")
-	}
-	data, err := os.ReadFile(filepath.Join(shared, "data", "lists", name))
+	data, err := os.ReadFile(filepath.Join(testkit.UpstreamDataOrSkip(t, "lists"), name))
 	require.NoError(t, err)
 	return data
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
@@ -75,9 +76,7 @@ func TestCRDRules(t *testing.T) {
 // Equal schemas accept and keep the same objects. The CEL rules are written differently,
 // and TestCRDRules holds ours to the same behaviour.
 func TestCRDEqualsUpstreamButForItsWords(t *testing.T) {
-	if simcluster.UpstreamCRDs() == "" {
-		t.Skip("set UPGRADE_REPO_SHARED to compare with Harvester's CRD")
-	}
+	upstream := testkit.UpstreamDataOrSkip(t, "crds")
 	read := func(path string) apiextensionsv1.CustomResourceDefinitionSpec {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
@@ -86,7 +85,7 @@ func TestCRDEqualsUpstreamButForItsWords(t *testing.T) {
 		dropWords(crd.Spec.Versions[0].Schema.OpenAPIV3Schema)
 		return crd.Spec
 	}
-	assert.Equal(t, read(filepath.Join(simcluster.UpstreamCRDs(), "management.harvesterhci.io_upgradeplans.yaml")), read(simcluster.Path("deploy/chart/crds/upgradeplans.yaml")))
+	assert.Equal(t, read(filepath.Join(upstream, "management.harvesterhci.io_upgradeplans.yaml")), read(simcluster.Path("deploy/chart/crds/upgradeplans.yaml")))
 }
 
 func dropWords(schema *apiextensionsv1.JSONSchemaProps) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -42,11 +42,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestRealListsGiveTheLoggedCleanup(t *testing.T) {
-	shared := os.Getenv("UPGRADE_REPO_SHARED")
-	if shared == "" {
-		t.Skip("UPGRADE_REPO_SHARED is not set")
-	}
-	lists := os.DirFS(filepath.Join(shared, "data", "lists"))
+	lists := os.DirFS(testkit.UpstreamDataOrSkip(t, "lists"))
 	read := func(name string) []string {
 		names, err := metadata.ReadImageList(lists, name)
 		require.NoError(t, err)
