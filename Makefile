@@ -30,7 +30,7 @@ test-all: tools ## Also run the suites that need real tools, and the race detect
 	CGO_ENABLED=1 go test -race -timeout 15m ./internal/... ./isotool/... ./repo/... ./preload/... ./server/... ./orchestrator/...
 
 compat: tools ## Check that the tree keeps the promises of every release (needs root)
-	go test -tags compat -count 1 -timeout 20m ./internal/compat
+	go test -tags compat,integration -count 1 -timeout 20m ./internal/compat
 
 compat-api: ## Check only the Go API against every release
 	go test -tags compat -count 1 -timeout 20m -run '^TestGoAPI$$' ./internal/compat

@@ -23,7 +23,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the version comes from git describe
+          fetch-depth: 0 # git describe and make compat need the history
       - name: Prepare the container
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
@@ -34,6 +34,7 @@ jobs:
       - run: make tools
       - run: make test
       - run: make lint
+      - run: make compat
       - run: make test-all
       - run: make release
       - uses: actions/upload-artifact@v4

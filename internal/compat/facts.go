@@ -9,6 +9,9 @@ import (
 // facts is what one version shows of itself: each flag, JSON key or field, with its type or value.
 type facts map[string]string
 
+// anyValue is the value of a fact that only has to exist, such as a JSON key that held null.
+const anyValue = ""
+
 // lost lists the released facts that the tree lacks or has changed. The tree may add facts.
 func lost(released, tree facts) []string {
 	var breaks []string
@@ -16,7 +19,7 @@ func lost(released, tree facts) []string {
 		switch is, found := tree[name]; {
 		case !found:
 			breaks = append(breaks, name+": removed")
-		case is != released[name]:
+		case is != released[name] && released[name] != anyValue:
 			breaks = append(breaks, fmt.Sprintf("%s: changed from %q to %q", name, released[name], is))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestGoAPI(t *testing.T) {
+	t.Parallel()
 	eachRelease(t, func(t *testing.T, released, tree version) {
 		report(t, apiBreaks(publicPackages(t, released), publicPackages(t, tree)))
 	})

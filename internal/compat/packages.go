@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/types"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ func apiBreaks(released, tree map[string]*types.Package) []string {
 				breaks = append(breaks, path+": "+change.Message)
 			}
 		}
-		for _, message := range aliasBreaks(was, is) {
+		for _, message := range slices.Concat(aliasBreaks(was, is), lost(jsonNames(was), jsonNames(is))) {
 			breaks = append(breaks, path+": "+message)
 		}
 	}
@@ -51,6 +52,31 @@ func aliasBreaks(released, tree *types.Package) []string {
 		}
 	}
 	return breaks
+}
+
+// jsonNames lists the JSON tags of a package's exported structs, which apidiff ignores. They cover
+// the keys that are left out when empty, and that a test's output may therefore not show.
+func jsonNames(p *types.Package) facts {
+	found := facts{}
+	for _, name := range p.Scope().Names() {
+		declared, _ := p.Scope().Lookup(name).(*types.TypeName)
+		if declared == nil || !declared.Exported() {
+			continue
+		}
+		fields, isStruct := declared.Type().Underlying().(*types.Struct)
+		for i := 0; isStruct && i < fields.NumFields(); i++ {
+			key, options, _ := strings.Cut(reflect.StructTag(fields.Tag(i)).Get("json"), ",")
+			if key == "" || key == "-" {
+				continue
+			}
+			fact := name + "." + fields.Field(i).Name() + " JSON key"
+			found[fact] = key
+			if !strings.Contains(options, "omit") {
+				found[fact+" is always written"] = anyValue
+			}
+		}
+	}
+	return found
 }
 
 // members describes a type's exported fields and methods, and what a user can do with its values.

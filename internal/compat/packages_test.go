@@ -14,7 +14,7 @@ import (
 
 func TestAPIBreaks(t *testing.T) {
 	const (
-		box      = "type Box struct{ Size int }\nfunc (*Box) Open(name string) error { return nil }\n"
+		box      = "type Box struct{ Size int `json:\"size\"` }\nfunc (*Box) Open(name string) error { return nil }\n"
 		alias    = "import \"internal/inner\"\ntype Box = inner.Box\n"
 		released = alias + "type Lid struct{}\nfunc Make() {}"
 	)
@@ -23,6 +23,8 @@ func TestAPIBreaks(t *testing.T) {
 		"a renamed parameter":             {released, strings.Replace(box, "name", "path", 1), ""},
 		"a removed function":              {alias + "type Lid struct{}", box, "Make: removed"},
 		"a type that became an alias":     {alias + "type Lid = inner.Lid\nfunc Make() {}", box + "type Lid struct{}", "Lid: changed"},
+		"a renamed JSON key":              {released, strings.Replace(box, "size", "bytes", 1), "Box.Size JSON key: changed"},
+		"a JSON key that may be left out": {released, strings.Replace(box, "size", "size,omitempty", 1), "always written: removed"},
 		"an alias without a field":        {released, strings.Replace(box, "Size", "size", 1), "Box.Size: removed"},
 		"an alias without a method":       {released, strings.Replace(box, "Open", "open", 1), "Box.Open: removed"},
 		"an alias with another parameter": {released, strings.Replace(box, "name string", "name int", 1), "Box.Open: changed"},
