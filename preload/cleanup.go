@@ -24,8 +24,8 @@ type NodeCleanup struct {
 	Removals [][]string
 }
 
-// NormalizeKeep returns the form in which DecideCleanup takes an entry of its keep list: an image ID, a
-// full name, or a bare repository, which stands for all its tags.
+// NormalizeKeep returns the form in which DecideCleanup takes an entry of its keep list:
+// an image ID, a full name, or a bare repository, which stands for all its tags.
 func NormalizeKeep(name string) (string, error) {
 	name = strings.TrimSpace(name)
 	if isID(name) && digest.Digest(name).Validate() == nil {

@@ -53,7 +53,7 @@ func (f *nodeFlags) run(checkUsage func() error, verb nodeVerb) func(*cobra.Comm
 		report := api.NodeReport{Verb: cmd.Name()}
 		defer func() {
 			if report.OK = err == nil; err != nil {
-				report.Message = withAdvice(err)
+				report.Message = strings.ReplaceAll(withAdvice(err), "\n", "; ")
 			}
 			if saveErr := f.saveReport(report); err == nil {
 				err = saveErr

@@ -173,11 +173,11 @@ func TestCleanupSurvivesKills(t *testing.T) {
 			}
 		}
 		want := slices.Sorted(maps.Keys(n.Images(t)))
-		for round, point := range killPoints(random, 4, 0, int64(len(tags))) {
+		for _, point := range killPoints(random, 4, 0, int64(len(tags))) {
 			n.install(old.Archives...)
-			// The only request that holds a tag is the one that removes it. Even rounds stop before
-			// that request, when the image's ID has gone already. Odd rounds stop at the answer.
-			tag, stopAtAnswer, requested := tags[point], round%2 == 1, false
+			// The only request that holds a tag is the one that removes it. The gate stops either before
+			// that request, when the image's ID has gone already, or before its answer.
+			tag, stopAtAnswer, requested := tags[point], random.IntN(2) == 1, false
 			t.Logf("killing at the removal of %s; after the request: %t", tag, stopAtAnswer)
 			gate := startGate(t, "unix", filepath.Join(harness.OpenDir(t), "gate.sock"), n.Socket, func(chunk []byte, fromClient bool) bool {
 				requested = requested || fromClient && bytes.Contains(chunk, []byte(tag))
