@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 )
 
@@ -30,7 +31,7 @@ func TestMain(m *testing.M) {
 func startManager(t *testing.T, c *simcluster.Cluster) *os.Process {
 	var log bytes.Buffer
 	manager := exec.Command(os.Args[0], "run", "--kubeconfig", c.ManagerKubeconfig(), "--image", "example.test/upgrade-repo:v1",
-		"--repo-url", c.RepoURL(), "--leader-elect=false", "--metrics-listen", simcluster.FreeAddress(t), "--health-listen", "")
+		"--repo-url", c.RepoURL(), "--leader-elect=false", "--metrics-listen", testkit.FreeAddress(t), "--health-listen", "")
 	manager.Env, manager.Stderr = []string{"ENABLE_WEBHOOKS=false", listenerVariable + "=" + c.CertificateAddress()}, &log
 	require.NoError(t, manager.Start())
 	t.Cleanup(func() {

@@ -34,7 +34,7 @@ func UpstreamDataOrSkip(t testing.TB, name string) string {
 	t.Helper()
 	path := UpstreamData(name)
 	if path == "" {
-		t.Skipf("this test reads %s, which belongs to other projects and is not committed, so GitHub's CI skips it; "+
+		t.Skipf("this test reads data/%s, which belongs to other projects and is not committed, so GitHub's CI skips it; "+
 			"to run it, set UPGRADE_REPO_SHARED to a folder that holds data/%[1]s", name)
 	}
 	return path

@@ -167,9 +167,7 @@ func TestExportKilledHalfWayLeavesNoArchive(t *testing.T) {
 }
 
 func TestFullDiskIsRefusedBeforeAnythingIsWritten(t *testing.T) {
-	iso, small := incompressibleRelease().ISO(t), t.TempDir()
-	harness.Run(t, "mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", small)
-	t.Cleanup(func() { harness.Run(t, "umount", small) })
+	iso, small := incompressibleRelease().ISO(t), mountTmpfs(t, "size=4m")
 	for _, args := range [][]string{
 		{"fetch", serveGated(t, iso).url, small},
 		{"extract", iso, small},

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -171,15 +170,8 @@ func TestPreloadFailsOnLackOfProgressAndTheNextRunResumes(t *testing.T) {
 	})
 }
 
-func smallDisk(t *testing.T, size string) string {
-	dir := harness.OpenDir(t)
-	require.NoError(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
-	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-	return dir
-}
-
 func TestPreloadOnADiskThatIsTooSmallOrFillsUp(t *testing.T) {
-	disk := smallDisk(t, "20m")
+	disk := mountTmpfs(t, "size=20m")
 	n := testNode{harness.StartContainerdAt(t, harness.Containerd2, disk), t, harness.Serve(t, bulkyRelease().Dir(t)).URL}
 	report := filepath.Join(t.TempDir(), "report")
 	for _, args := range [][]string{{"--threshold", "50"}, {"--threshold", "50", "--dry-run"}, {"--reserve", "10MiB"}, {"--unpack"}} {
@@ -187,7 +179,7 @@ func TestPreloadOnADiskThatIsTooSmallOrFillsUp(t *testing.T) {
 		assert.Regexp(t, "free .* MiB on the file system of "+disk, message)
 		assert.Positive(t, readReport(t, report).Disk.ToFree)
 	}
-	_, message := nodeRun[api.PreloadResult](n, 3, "preload", "--host-root", smallDisk(t, "1m"))
+	_, message := nodeRun[api.PreloadResult](n, 3, "preload", "--host-root", mountTmpfs(t, "size=1m"))
 	assert.Contains(t, message, "on the file system of /"+rke2Dir)
 	assert.Empty(t, n.blobs())
 
