@@ -8,7 +8,7 @@ import (
 // Prefix starts the name of every label, annotation and finalizer of this API.
 const Prefix = "management.harvesterhci.io/"
 
-// Finalizer holds a deleted plan until its teardown has run.
+// Finalizer keeps a deleted plan in the cluster until its teardown has run.
 const Finalizer = Prefix + "upgradeplan-cleanup"
 
 // The annotations that a user may set on a plan.

@@ -7,10 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// These methods are written by hand. A generator would add DeepCopyInto(*UpgradePlan), which
+// would hide the DeepCopyInto(*ObjectMeta) that callers can already use, and break them.
+
 // DeepCopy returns a copy that shares nothing with the plan.
 func (p *UpgradePlan) DeepCopy() *UpgradePlan {
 	out := *p
-	p.DeepCopyInto(&out.ObjectMeta)
+	out.ObjectMeta = *p.ObjectMeta.DeepCopy()
 	out.Spec, out.Status = p.Spec.clone(), p.Status.clone()
 	return &out
 }

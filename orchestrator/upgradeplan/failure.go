@@ -5,7 +5,7 @@ import "fmt"
 // FailureReason starts the Progressing message of a failed plan.
 type FailureReason string
 
-// The reasons for which a plan fails. docs/upgrade-plan.md gives the next move for each.
+// The reasons for which a plan fails. docs/upgrade-plan.md says what to do about each.
 const (
 	ConcurrentUpgrade    FailureReason = ReasonConcurrentUpgradeBlocked
 	InvalidPlan          FailureReason = "InvalidPlan"

@@ -5,13 +5,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Phase is a value of status.currentPhase.
 type Phase string
 
-// The phases, in order. Each of the eight steps has one value while it runs and one when
-// it is done.
+// The phases, in order. Each Stage has one Phase while it runs and one when it is done.
 const (
 	Initializing       Phase = "Initializing"
 	Initialized        Phase = "Initialized"
@@ -36,13 +36,15 @@ const (
 // Terminal reports whether the plan has ended.
 func (p Phase) Terminal() bool { return p == Succeeded || p == Failed }
 
-// Stage is one of the eight steps of an upgrade.
+// Stage pairs the Phase in which some work runs with the Phase in which it is done. Events,
+// metrics and the manual call the pair a phase, and use its Name. It has nothing to do with
+// staging images on nodes.
 type Stage struct {
 	Name          string
 	Running, Done Phase
 }
 
-// Stages lists the eight steps in order.
+// Stages lists the eight stages in order.
 func Stages() []Stage {
 	return []Stage{
 		{"Initialize", Initializing, Initialized},
@@ -63,7 +65,7 @@ const (
 	ConditionDegraded    = "Degraded"
 )
 
-// The reasons of the Available and Degraded conditions. That of Progressing is a Phase.
+// The reasons of the Available and Degraded conditions. The reason of Progressing is a Phase.
 const (
 	ReasonExecutable               = "Executable"
 	ReasonExecuted                 = "Executed"
@@ -71,6 +73,11 @@ const (
 	ReasonReconcileError           = "ReconcileError"
 	ReasonReconcileSuccess         = "ReconcileSuccess"
 )
+
+// condition returns the condition of the type, or an empty one.
+func (s Status) condition(conditionType string) metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(s.Conditions, conditionType), metav1.Condition{})
+}
 
 // Reached reports whether the plan has ever been in the phase.
 func (s Status) Reached(phase Phase) bool {
@@ -84,18 +91,18 @@ func (s Status) Progressing() bool {
 
 // Detail is what the plan waits for, or why it failed.
 func (s Status) Detail() string {
-	return valueOf(meta.FindStatusCondition(s.Conditions, ConditionProgressing)).Message
+	return s.condition(ConditionProgressing).Message
 }
 
-// HasFailed reports a failure from the moment it is recorded, which is before teardown
-// ends and the phase becomes Failed.
+// HasFailed reports whether a failure has been recorded. It is already true during
+// teardown, before the phase becomes Failed.
 func (s Status) HasFailed() bool {
-	progressing := valueOf(meta.FindStatusCondition(s.Conditions, ConditionProgressing))
+	progressing := s.condition(ConditionProgressing)
 	return progressing.Status == metav1.ConditionFalse && progressing.Reason == string(Failed)
 }
 
 // MidRoll reports that Rancher has been told to restart the nodes and has not finished.
-// The drain hooks are then all that keeps it from restarting them undrained.
+// Only the drain hooks then keep it from restarting a node without draining it.
 func (s Status) MidRoll() bool { return s.ProvisionGeneration != nil && !s.Reached(CleaningUp) }
 
 // Halted reports a failure in the middle of the node roll. Such a plan is not torn down,

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Summary is a plan's status arranged for an operator.
@@ -18,7 +18,7 @@ type Summary struct {
 	To    string `json:"to,omitempty"`
 	// WaitingFor is set while the plan runs or is torn down.
 	WaitingFor string `json:"waitingFor,omitempty"`
-	// Retrying is an error that the controller keeps trying to get past.
+	// Retrying is the error after which the controller is trying again.
 	Retrying string `json:"retrying,omitempty"`
 	Failure  string `json:"failure,omitempty"`
 	// Resumable reports a failure in the middle of the node roll.
@@ -29,10 +29,10 @@ type Summary struct {
 	Nodes  []NodeSummary  `json:"nodes"`
 }
 
-// StageState says how far one of the eight steps is.
+// StageState says how far a Stage is.
 type StageState string
 
-// The states of a step.
+// The states of a Stage.
 const (
 	StagePending StageState = "pending"
 	StageRunning StageState = "running"
@@ -40,7 +40,7 @@ const (
 	StageFailed  StageState = "failed"
 )
 
-// StageSummary is one of the eight steps.
+// StageSummary is the state and duration of a Stage.
 type StageSummary struct {
 	Name  string     `json:"name"`
 	State StageState `json:"state"`
@@ -54,12 +54,12 @@ type NodeSummary struct {
 	NodeStatus
 }
 
-// Summarize arranges the plan's status as of now.
+// Summarize returns the plan's Summary. The duration of a running Stage ends at now.
 func (p *UpgradePlan) Summarize(now time.Time) Summary {
 	status := p.Status
 	summary := Summary{
 		Name: p.Name, Phase: status.CurrentPhase, From: status.PreviousVersion,
-		To:        cmp.Or(valueOf(status.ReleaseMetadata).Harvester, p.Spec.Version),
+		To:        cmp.Or(ptr.Deref(status.ReleaseMetadata, ReleaseMetadata{}).Harvester, p.Spec.Version),
 		Resumable: status.Halted(), Nodes: []NodeSummary{},
 	}
 	switch {
@@ -67,13 +67,13 @@ func (p *UpgradePlan) Summarize(now time.Time) Summary {
 		summary.WaitingFor = "upgrade-manager to pick up the plan"
 	case status.HasFailed():
 		summary.Failure = status.Detail()
-		summary.WaitingFor = valueOf(meta.FindStatusCondition(status.Conditions, ConditionAvailable)).Message
+		summary.WaitingFor = status.condition(ConditionAvailable).Message
 	case status.CurrentPhase == Succeeded:
 		summary.Note = status.Detail()
 	default:
 		summary.WaitingFor = status.Detail()
 	}
-	if degraded := valueOf(meta.FindStatusCondition(status.Conditions, ConditionDegraded)); degraded.Status == metav1.ConditionTrue {
+	if degraded := status.condition(ConditionDegraded); degraded.Status == metav1.ConditionTrue {
 		summary.Retrying = degraded.Message
 	}
 	for _, stage := range Stages() {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 )
 
 // GroupVersionKind identifies the resource.
@@ -22,6 +23,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 }
 
 // UpgradePlan is one upgrade of the cluster to one release.
+//
+// Copy a plan with DeepCopy. Unlike that of a generated Kubernetes type, its DeepCopyInto
+// is the method of the embedded ObjectMeta, and copies only the metadata.
 type UpgradePlan struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -30,7 +34,8 @@ type UpgradePlan struct {
 	Status Status `json:"status,omitzero"`
 }
 
-// List is a list of plans.
+// List is a list of plans. Copy it with DeepCopyObject: its DeepCopy and DeepCopyInto are the
+// methods of the embedded ListMeta, and do not copy the items.
 type List struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitzero"`
@@ -38,8 +43,8 @@ type List struct {
 	Items []UpgradePlan `json:"items"`
 }
 
-// Spec says which release to install, and how. Pointers tell unset from empty, which
-// matters to defaulting and to the rules that make a field immutable.
+// Spec says which release to install, and how. Pointers distinguish an unset field
+// from an empty one, which defaulting and the immutability rules depend on.
 type Spec struct {
 	// Version names a Version. It is not looked up when Image is set.
 	Version string `json:"version,omitempty"`
@@ -68,32 +73,29 @@ type NodeUpgradeOption struct {
 }
 
 // ImageName is the VirtualMachineImage that the user supplied, or empty.
-func (s Spec) ImageName() string { return valueOf(s.Image) }
+func (s Spec) ImageName() string { return ptr.Deref(s.Image, "") }
 
 // PayloadTag is the tag that the user chose for the payload image, or empty.
-func (s Spec) PayloadTag() string { return valueOf(s.Upgrade) }
+func (s Spec) PayloadTag() string { return ptr.Deref(s.Upgrade, "") }
 
 // Forced reports whether the eligibility check is skipped.
-func (s Spec) Forced() bool { return valueOf(s.Force) }
+func (s Spec) Forced() bool { return ptr.Deref(s.Force, false) }
 
 // RestoresVMs reports whether stopped VMs are started again.
-func (s Spec) RestoresVMs() bool { return valueOf(s.RestoreVM) }
+func (s Spec) RestoresVMs() bool { return ptr.Deref(s.RestoreVM, false) }
 
 // PreloadConcurrency is the concurrency of preload, or zero when it is unset.
-func (s Spec) PreloadConcurrency() int { return valueOf(valueOf(s.ImagePreloadOption).Concurrency) }
+func (s Spec) PreloadConcurrency() int {
+	return ptr.Deref(ptr.Deref(s.ImagePreloadOption, ImagePreloadOption{}).Concurrency, 0)
+}
 
 // PauseNodes lists the nodes to hold.
-func (s Spec) PauseNodes() []string { return valueOf(s.NodeUpgradeOption).PauseNodes }
+func (s Spec) PauseNodes() []string {
+	return ptr.Deref(s.NodeUpgradeOption, NodeUpgradeOption{}).PauseNodes
+}
 
 // Pauses reports whether the node is to be held.
 func (s Spec) Pauses(node string) bool { return slices.Contains(s.PauseNodes(), node) }
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}
 
 // Status says how far the upgrade has come.
 type Status struct {
