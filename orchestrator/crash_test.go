@@ -89,7 +89,7 @@ func TestKillingTheManagerAfterEveryWrite(t *testing.T) {
 func TestKillingTheManagerAroundFailures(t *testing.T) {
 	s, made := newScene(t, 2), &sync.Map{}
 	s.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: up-restore-vm, namespace: harvester-system}, data: {node1: default/gpu}}")
-	s.Follow(script{Jobs: fates{"post-drain node1": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"post-drain node1": {Runs: true}}})
 	s.Animate()
 	s.Apply("%s", planManifest("up", payloadISO, "restoreVM: true"))
 	s.killAfterEveryWrite(made, func(plan *upgradeplan.UpgradePlan) bool { return plan.Status.Reached(upgradeplan.ISODownloading) })
@@ -97,11 +97,11 @@ func TestKillingTheManagerAroundFailures(t *testing.T) {
 	s.Await("up", func(status upgradeplan.Status) bool { return status.NodeState("node1") == upgradeplan.NodePostDraining })
 	stop()
 
-	s.Follow(script{Jobs: fates{"post-drain node1": {Fails: true, Log: "elemental failed"}}})
+	s.Follow(script{Jobs: jobOutcomes{"post-drain node1": {Fails: true, Log: "elemental failed"}}})
 	s.killAfterEveryWrite(made, func(plan *upgradeplan.UpgradePlan) bool { return plan.Status.CurrentPhase == upgradeplan.Failed })
 	s.fails(upgradeplan.NodeUpgradeFailed, "elemental failed")
 
-	s.Follow(script{Jobs: fates{"image-cleanup node2": {Fails: true, Log: "containerd is down"}}})
+	s.Follow(script{Jobs: jobOutcomes{"image-cleanup node2": {Fails: true, Log: "containerd is down"}}})
 	s.annotate(m + `resume: "true"`)
 	s.killAfterEveryWrite(made, released)
 	s.fails(upgradeplan.ImageCleanupFailed, "containerd is down")

@@ -75,30 +75,30 @@ func TestCRDRules(t *testing.T) {
 
 // Equal schemas accept and keep the same objects. The CEL rules are written differently,
 // and TestCRDRules holds ours to the same behaviour.
-func TestCRDEqualsUpstreamButForItsWords(t *testing.T) {
+func TestCRDEqualsUpstreamApartFromDescriptionsAndRules(t *testing.T) {
 	upstream := testkit.UpstreamDataOrSkip(t, "crds")
 	read := func(path string) apiextensionsv1.CustomResourceDefinitionSpec {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		var crd apiextensionsv1.CustomResourceDefinition
 		require.NoError(t, yaml.UnmarshalStrict(text, &crd))
-		dropWords(crd.Spec.Versions[0].Schema.OpenAPIV3Schema)
+		dropDescriptionsAndRules(crd.Spec.Versions[0].Schema.OpenAPIV3Schema)
 		return crd.Spec
 	}
 	assert.Equal(t, read(filepath.Join(upstream, "management.harvesterhci.io_upgradeplans.yaml")), read(simcluster.Path("deploy/chart/crds/upgradeplans.yaml")))
 }
 
-func dropWords(schema *apiextensionsv1.JSONSchemaProps) {
+func dropDescriptionsAndRules(schema *apiextensionsv1.JSONSchemaProps) {
 	schema.Description = ""
 	clear(schema.XValidations)
 	for name, property := range schema.Properties {
-		dropWords(&property)
+		dropDescriptionsAndRules(&property)
 		schema.Properties[name] = property
 	}
 	if schema.Items != nil {
-		dropWords(schema.Items.Schema)
+		dropDescriptionsAndRules(schema.Items.Schema)
 	}
 	if schema.AdditionalProperties != nil {
-		dropWords(schema.AdditionalProperties.Schema)
+		dropDescriptionsAndRules(schema.AdditionalProperties.Schema)
 	}
 }

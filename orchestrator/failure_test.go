@@ -61,28 +61,28 @@ func TestFailuresEndInTeardown(t *testing.T) {
 			in: upgradeplan.ISODownloading, reason: upgradeplan.ISODownloadFailed, causes: []string{"three tries"}},
 		{name: "wrong checksum", cluster: simcluster.Version + `spec: {isoChecksum: "` + wrongSum + `"}`,
 			in: upgradeplan.ISODownloading, reason: upgradeplan.ChecksumMismatch, causes: []string{wrongSum, "SAMPLE_SUM"}},
-		{name: "unreadable ISO", script: script{Jobs: fates{"checksum": {Fails: true, Report: `{"message":"disk.img: input/output error"}`}}},
+		{name: "unreadable ISO", script: script{Jobs: jobOutcomes{"checksum": {Fails: true, Report: `{"message":"disk.img: input/output error"}`}}},
 			in: upgradeplan.ISODownloading, reason: upgradeplan.ISOUnreadable, causes: []string{"input/output error"}},
 		{name: "downgrade", cluster: simcluster.ServerVersion + "value: v1.9.0",
 			in: upgradeplan.ImagePreloading, reason: upgradeplan.NotEligible, causes: []string{"v1.9.0 to v1.8.0 is a downgrade"}},
 		{name: "other architecture, even by force", spec: "force: true", cluster: "{apiVersion: v1, kind: Node, metadata: {name: node1}, status: {nodeInfo: {architecture: arm64}}}",
 			in: upgradeplan.ImagePreloading, reason: upgradeplan.NotEligible, causes: []string{"rule architecture"}},
-		{name: "disks too full", nodes: 3, script: script{Jobs: fates{"disk-check node1": noRoom, "disk-check node3": noRoom}},
+		{name: "disks too full", nodes: 3, script: script{Jobs: jobOutcomes{"disk-check node1": noRoom, "disk-check node3": noRoom}},
 			in: upgradeplan.ImagePreloading, reason: upgradeplan.InsufficientDisk, causes: []string{"node1: free 3 GiB under /var/lib/rancher", "node3: free 3 GiB"},
 			states: []upgradeplan.NodeState{"ImagePreloadFailed", "ImagePreloading", "ImagePreloadFailed"}},
-		{name: "preload crashes", script: script{Jobs: fates{"image-preload": {Fails: true, Log: "starting\ncontainerd went away"}}},
+		{name: "preload crashes", script: script{Jobs: jobOutcomes{"image-preload": {Fails: true, Log: "starting\ncontainerd went away"}}},
 			in: upgradeplan.ImagePreloading, reason: upgradeplan.ImagePreloadFailed, causes: []string{"backoff limit", "starting\ncontainerd went away"},
 			states: []upgradeplan.NodeState{"ImagePreloadFailed"}, released: true},
-		{name: "audit finds an image missing", annotations: payloadISO, script: script{Jobs: fates{"image-audit": {Fails: true, Report: `{"message":"1 image is missing"}`}}},
+		{name: "audit finds an image missing", annotations: payloadISO, script: script{Jobs: jobOutcomes{"image-audit": {Fails: true, Report: `{"message":"1 image is missing"}`}}},
 			in: upgradeplan.ImagePreloading, reason: upgradeplan.ImagePreloadFailed, causes: []string{"node1: 1 image is missing"}, released: true},
-		{name: "cluster script fails", script: script{Jobs: fates{"cluster-upgrade": {Fails: true, Log: "helm timed out"}}},
+		{name: "cluster script fails", script: script{Jobs: jobOutcomes{"cluster-upgrade": {Fails: true, Log: "helm timed out"}}},
 			in: upgradeplan.ClusterUpgrading, reason: upgradeplan.ClusterUpgradeFailed, causes: []string{"helm timed out"}, released: true},
-		{name: "skip file cannot be written", nodes: 2, script: script{Jobs: fates{"skip-multus node2": {Fails: true, Log: "read-only file system"}}},
+		{name: "skip file cannot be written", nodes: 2, script: script{Jobs: jobOutcomes{"skip-multus node2": {Fails: true, Log: "read-only file system"}}},
 			in: upgradeplan.NodeUpgrading, reason: upgradeplan.NodeUpgradeFailed, causes: []string{"node2", "read-only file system"}, released: true},
-		{name: "single node fails", script: script{Jobs: fates{"single-node-upgrade": {Fails: true, Log: "no space for the OS"}}},
+		{name: "single node fails", script: script{Jobs: jobOutcomes{"single-node-upgrade": {Fails: true, Log: "no space for the OS"}}},
 			in: upgradeplan.NodeUpgrading, reason: upgradeplan.NodeUpgradeFailed, causes: []string{"no space for the OS"},
 			states: []upgradeplan.NodeState{"SingleNodeUpgradeFailed"}, released: true},
-		{name: "cleanup fails on one node", nodes: 2, script: script{Jobs: fates{"image-cleanup node1": {Fails: true, Report: `{"message":"2 removals failed"}`}}},
+		{name: "cleanup fails on one node", nodes: 2, script: script{Jobs: jobOutcomes{"image-cleanup node1": {Fails: true, Report: `{"message":"2 removals failed"}`}}},
 			in: upgradeplan.CleaningUp, reason: upgradeplan.ImageCleanupFailed, causes: []string{"the cluster is upgraded", "node1: 2 removals failed"},
 			states: []upgradeplan.NodeState{"ImageCleanFailed", "ImageCleaned"}, released: true},
 	} {
@@ -115,7 +115,7 @@ func TestFailuresEndInTeardown(t *testing.T) {
 
 func TestMissingPayloadImageIsCaughtInPreload(t *testing.T) {
 	s := newScene(t, 2)
-	s.Follow(script{Jobs: fates{"image-audit node2": {LacksImage: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"image-audit node2": {LacksImage: true}}})
 	s.Animate()
 	stop := s.startManager(s.ManagerConfig())
 	s.Apply("%s", planManifest("up", "", ""))
@@ -127,7 +127,7 @@ func TestMissingPayloadImageIsCaughtInPreload(t *testing.T) {
 
 	// A second manager finds the deadline passed, for teardown's pods too.
 	s.config.PodStartDeadline = time.Nanosecond
-	s.Follow(script{Jobs: fates{"image-audit node2": {LacksImage: true}, "teardown": {LacksImage: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"image-audit node2": {LacksImage: true}, "teardown": {LacksImage: true}}})
 	s.startManager(s.ManagerConfig())
 	plan := s.fails(upgradeplan.ImageUnavailable, "node2: the pod of Job up-image-audit-node2 did not start", trouble, "Images may still be pinned on node1, node2")
 	assert.Equal(t, upgradeplan.NodeImagePreloadFailed, plan.Status.NodeState("node2"))
@@ -142,16 +142,16 @@ func TestClusterScriptLeftoversAreRemoved(t *testing.T) {
 	const leftover = "apiVersion: upgrade.cattle.io/v1\nkind: Plan\nmetadata: {name: up-skip-restart-rancher-system-agent, namespace: cattle-system}\n"
 	s := newScene(t, 1)
 	s.Apply(simcluster.Chart + "spec: {values: {kubevirt: {spec: {workloadUpdateStrategy: {workloadUpdateMethods: null}}}}}")
-	s.Follow(script{Jobs: fates{"cluster-upgrade": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"cluster-upgrade": {Runs: true}}})
 	s.play("", "")
 	s.waitsFor("the cluster upgrade script")
 	assert.Equal(t, "[]", s.Field(simcluster.Chart, updateMethods...))
 
 	s.Apply(leftover + "spec: {upgrade: {image: any}}\n---\n" + simcluster.Chart + "spec: {paused: true}")
-	s.Follow(script{Jobs: fates{"cluster-upgrade": {Retries: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"cluster-upgrade": {Retries: true}}})
 	s.Eventually(func(t *assert.CollectT) { assert.Equal(t, "null", s.Field(leftover, "spec")) })
 
-	s.Follow(script{Jobs: fates{"cluster-upgrade": {Fails: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"cluster-upgrade": {Fails: true}}})
 	s.fails(upgradeplan.ClusterUpgradeFailed)
 	assert.Equal(t, "false", s.Field(simcluster.Chart, "spec", "paused"))
 	assert.Equal(t, "null", s.Field(simcluster.Chart, updateMethods...), "a value that was absent is absent again")
@@ -227,7 +227,7 @@ func TestAbortDuringPreload(t *testing.T) {
 	s.withWebhooks()
 	var logReads atomic.Int32
 	s.Follow(script{
-		Jobs: fates{"image-preload": {Runs: true, Log: "progress: 1.0 GiB of 6.0 GiB"}},
+		Jobs: jobOutcomes{"image-preload": {Runs: true, Log: "progress: 1.0 GiB of 6.0 GiB"}},
 		Refuse: func(r *http.Request) int {
 			if strings.HasSuffix(r.URL.Path, "/log") {
 				logReads.Add(1)

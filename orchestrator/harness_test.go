@@ -39,8 +39,8 @@ const (
 var updateMethods = []string{"spec", "values", "kubevirt", "spec", "workloadUpdateStrategy", "workloadUpdateMethods"}
 
 type (
-	script = simcluster.Script
-	fates  = map[string]simcluster.Fate
+	script      = simcluster.Script
+	jobOutcomes = map[string]simcluster.Fate
 )
 
 // scene is a simulated cluster in which a plan called "up" is played.

@@ -23,7 +23,7 @@ func TestRemovedHooksArePutBack(t *testing.T) {
 		s.Eventually(func(t *assert.CollectT) { assert.JSONEq(t, ourStrategy, s.strategy()) })
 		assert.Equal(t, "5", s.Field(simcluster.Provisioning, "spec", "rkeConfig", "provisionGeneration"))
 	}
-	s.Follow(script{Jobs: fates{"pre-drain": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"pre-drain": {Runs: true}}})
 	s.play(payloadISO, "")
 	s.Await("up", func(status upgradeplan.Status) bool { return status.NodeState("node2") == upgradeplan.NodePreDraining })
 	s.Apply(withoutHooks)
@@ -41,11 +41,11 @@ func TestRemovedHooksArePutBack(t *testing.T) {
 
 func TestADeletedRepoComesBackForTheScripts(t *testing.T) {
 	s := newScene(t, 1)
-	s.Follow(script{Jobs: fates{"cluster-upgrade": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"cluster-upgrade": {Runs: true}}})
 	s.play("", "")
 	s.waitsFor("the cluster upgrade script")
 
-	s.Follow(script{Jobs: fates{"cluster-upgrade": {Runs: true}}, HoldRepo: true})
+	s.Follow(script{Jobs: jobOutcomes{"cluster-upgrade": {Runs: true}}, HoldRepo: true})
 	for _, kind := range []string{"apiVersion: v1, kind: Service", "apiVersion: apps/v1, kind: Deployment"} {
 		require.NoError(t, s.Client.Delete(context.Background(), s.Object("{"+kind+", metadata: {name: up-repo, namespace: harvester-system}}")))
 	}
@@ -59,7 +59,7 @@ func TestADeletedRepoComesBackForTheScripts(t *testing.T) {
 
 func TestAFailedSingleNodeKeepsItsRKE2Archives(t *testing.T) {
 	s := newScene(t, 1)
-	s.Follow(script{Jobs: fates{"single-node-upgrade": {Fails: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"single-node-upgrade": {Fails: true}}})
 	s.play("", "")
 	s.fails(upgradeplan.NodeUpgradeFailed)
 	assert.Contains(t, s.args("teardown node1"), "--unpin")

@@ -41,7 +41,7 @@ func TestPauseAndReboot(t *testing.T) {
 	s.annotate(m + `allow-deletion: "true"`)
 	assert.ErrorContains(t, s.deletePlan(), "cannot be deleted in phase NodeUpgrading")
 
-	s.Follow(script{Jobs: fates{"pre-drain": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"pre-drain": {Runs: true}}})
 	s.pause("")
 	s.Await("up", func(status upgradeplan.Status) bool { return status.NodeState("node2") == upgradeplan.NodePreDraining })
 
@@ -86,7 +86,7 @@ func TestFailureInMidRollHaltsAndResumes(t *testing.T) {
 			assert.Equal(t, "null", s.Field(planKind+"metadata: {name: up}", "metadata", "annotations", m+"resume"))
 		})
 	}
-	s.Follow(script{Jobs: fates{"pre-drain node2": {Fails: true, Log: "a VM would not migrate"}}})
+	s.Follow(script{Jobs: jobOutcomes{"pre-drain node2": {Fails: true, Log: "a VM would not migrate"}}})
 	s.play(payloadISO, "")
 	halted(upgradeplan.NodePreDrainFailed, "a VM would not migrate")
 
@@ -94,7 +94,7 @@ func TestFailureInMidRollHaltsAndResumes(t *testing.T) {
 	assert.ErrorContains(t, s.Client.Delete(context.Background(), s.Object(inertUpgrade)), "removes the drain hooks")
 	assert.ErrorContains(t, s.Client.Create(context.Background(), s.Object(planManifest("second", "", ""))), "failed in the middle of the node roll")
 
-	resume(script{Jobs: fates{"post-drain node2": {Fails: true, Log: "elemental failed"}}})
+	resume(script{Jobs: jobOutcomes{"post-drain node2": {Fails: true, Log: "elemental failed"}}})
 	halted(upgradeplan.NodePostDrainFailed, "elemental failed")
 
 	resume(script{})
@@ -108,7 +108,7 @@ func TestFailureInMidRollHaltsAndResumes(t *testing.T) {
 func TestDeletingAHaltedPlanLeavesTheHooks(t *testing.T) {
 	s := newScene(t, 2)
 	s.withWebhooks()
-	s.Follow(script{Jobs: fates{"pre-drain": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"pre-drain": {Runs: true}}})
 	s.play(payloadISO, "")
 	s.waitsFor("the pre-drain Job of node2")
 
@@ -132,7 +132,7 @@ func TestPayloadISOWithAWitnessAndVMRestore(t *testing.T) {
 	s := newScene(t, 3)
 	s.config.Payload = upgradeplan.PayloadISO
 	s.Apply(stoppedVMs + "\n---\n" + `{apiVersion: v1, kind: Node, metadata: {name: node2, labels: {node-role.harvesterhci.io/witness: "true"}}}`)
-	s.Follow(script{Jobs: fates{"restore-vm": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"restore-vm": {Runs: true}}})
 	s.play("", "restoreVM: true")
 
 	s.waitsFor("the VMs of node1 to be started again")
@@ -142,7 +142,7 @@ func TestPayloadISOWithAWitnessAndVMRestore(t *testing.T) {
 	assert.Contains(t, s.Field(inertUpgrade, "metadata", "annotations"), `"harvesterhci.io/skip-version-check":"true","harvesterhci.io/skipWebhook":"true"`)
 	assert.Equal(t, "null", s.Field(inertUpgrade, "metadata", "ownerReferences"))
 
-	s.Follow(script{Jobs: fates{"restore-vm": {Fails: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"restore-vm": {Fails: true}}})
 	plan := s.succeeds()
 	seen := s.Observed()
 	assert.Equal(t, []string{"restore-vm node1"}, slices.DeleteFunc(seen.Ran(), func(job string) bool { return !strings.HasPrefix(job, "restore-vm") }))

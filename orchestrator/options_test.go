@@ -98,7 +98,7 @@ func TestACopiedPlanInheritsNoProgress(t *testing.T) {
 
 func TestDiskCheckUsesEachKubeletsThreshold(t *testing.T) {
 	s := newScene(t, 2)
-	s.Follow(script{Jobs: fates{"image-preload": {Runs: true}}, Kubelet: func(node string) simcluster.Kubelet {
+	s.Follow(script{Jobs: jobOutcomes{"image-preload": {Runs: true}}, Kubelet: func(node string) simcluster.Kubelet {
 		return map[string]simcluster.Kubelet{"node1": {UsedGiB: 72}, "node2": {UsedGiB: 60, Threshold: 70}}[node]
 	}})
 	s.play("", "")
@@ -151,7 +151,7 @@ func TestCleanupKeepsWhatWorkloadsName(t *testing.T) {
 ---
 {apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: stopped, namespace: default},
  spec: {template: {spec: {volumes: [{name: drivers, containerDisk: {image: "corp.test/drivers:1"}}]}}}}`)
-	s.Follow(script{Jobs: fates{"image-cleanup": {Runs: true}}})
+	s.Follow(script{Jobs: jobOutcomes{"image-cleanup": {Runs: true}}})
 	s.play("", "")
 	s.Await("up", func(status upgradeplan.Status) bool {
 		return status.NodeState("node1") == upgradeplan.NodeImageCleaning
@@ -165,7 +165,7 @@ func TestCleanupKeepsWhatWorkloadsName(t *testing.T) {
 	assert.Contains(t, files["cleanup.json"], "docker.io/rancher/kubectl:v1.33.1")
 	assert.NotContains(t, s.objects(), "Job/up-image-cleanup-node2", "one node at a time")
 
-	s.Follow(script{Jobs: fates{"image-cleanup": {Report: `{"message":"removed 4 images"}`}}})
+	s.Follow(script{Jobs: jobOutcomes{"image-cleanup": {Report: `{"message":"removed 4 images"}`}}})
 	s.succeeds()
 	assert.NotContains(t, s.args("image-cleanup node2"), "--repo ", "cleanup needs neither the repo nor DNS")
 }

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/workload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -31,7 +31,7 @@ func Rivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Upgrade
 	}
 	upgrades, err := harvester.Upgrades.List(ctx, reader)
 	for _, upgrade := range upgrades {
-		owner := types.UID(upgrade.Annotations[workload.AnnotationPlanUID])
+		owner := types.UID(upgrade.Annotations[manifests.AnnotationPlanUID])
 		switch {
 		case !upgrade.Busy():
 		case owner != "" && upgrade.DeletionTimestamp == nil:

@@ -58,7 +58,7 @@ func (k *Keeper) Ready(*http.Request) error {
 // NeedLeaderElection is false because every replica serves the webhooks.
 func (*Keeper) NeedLeaderElection() bool { return false }
 
-// Start keeps the certificate in order until the context ends.
+// Start calls Sync at intervals until the context ends.
 func (k *Keeper) Start(ctx context.Context) error {
 	for {
 		pause := syncInterval
@@ -74,7 +74,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 	}
 }
 
-// Sync makes sure that the Secret holds a good certificate and the API server trusts it.
+// Sync makes sure that the Secret holds a valid certificate that the API server trusts.
 func (k *Keeper) Sync(ctx context.Context) error {
 	secret := &corev1.Secret{}
 	secret.Namespace, secret.Name = k.Namespace, k.Secret
