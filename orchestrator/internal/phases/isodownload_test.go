@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/jobs"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
@@ -62,7 +63,7 @@ func (s streamedPlan) run(t *testing.T, live client.Client) error {
 func TestAFailedPodListDoesNotFailAStreamedPlan(t *testing.T) {
 	s := newStreamedPlan(t)
 	s.addPod(t, `{"actual":"abc","size":7,"validator":"\"v1\""}`)
-	require.ErrorIs(t, s.run(t, plantest.Unlistable(s.cluster)), plantest.ErrUnavailable)
+	require.ErrorIs(t, s.run(t, fakecluster.Failing(s.cluster, "Pod", plantest.ErrUnavailable)), plantest.ErrUnavailable)
 
 	require.NoError(t, s.run(t, s.cluster))
 	assert.Equal(t, planstate.Checkpoint{PlanUID: "plan-uid", Stream: true, ISOSHA512: "abc", ISOSize: 7, ISOValidator: `"v1"`}, plantest.Load(t, s.cluster).Checkpoint)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/plantest"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -16,7 +17,7 @@ func TestNothingIsCreatedAfterAFailedRead(t *testing.T) {
 	cluster := plantest.Cluster(t, plantest.Plan(upgradeplan.Status{ISOImageID: "up-iso"}))
 	state := plantest.Load(t, cluster)
 	build := manifests.Builder{Plan: state.Plan}
-	server := Server{Client: cluster, Cache: plantest.Unreadable(cluster), State: state, Build: build, ISO: ISOAccess{Client: cluster, State: state, Build: build}}
+	server := Server{Client: cluster, Cache: fakecluster.Failing(cluster, "Deployment", plantest.ErrUnavailable), State: state, Build: build, ISO: ISOAccess{Client: cluster, State: state, Build: build}}
 	deployments := func() []appsv1.Deployment {
 		var list appsv1.DeploymentList
 		require.NoError(t, cluster.List(t.Context(), &list))

@@ -1,8 +1,8 @@
-// Package plantest gives unit tests a plan in an in-memory cluster, with no API server.
+// Package plantest gives unit tests a plan and its planstate.State in controller-runtime's
+// fake client, with no API server.
 package plantest
 
 import (
-	"context"
 	"errors"
 	"testing"
 
@@ -12,13 +12,12 @@ import (
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planstate"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
-// ErrUnavailable is the error of a client that Unreadable or Unlistable returns.
+// ErrUnavailable is an error for a test to inject, for example with fakecluster.Failing.
 var ErrUnavailable = errors.New("the API server is restarting")
 
 // Plan returns a plan called "up" that has the status and an empty checkpoint.
@@ -43,22 +42,4 @@ func Load(t *testing.T, cluster client.Client) *planstate.State {
 	plan := &upgradeplan.UpgradePlan{}
 	require.NoError(t, cluster.Get(t.Context(), client.ObjectKey{Name: "up"}, plan))
 	return planstate.New(cluster, plan)
-}
-
-// Unreadable returns a client whose Get fails.
-func Unreadable(cluster client.WithWatch) client.WithWatch {
-	return interceptor.NewClient(cluster, interceptor.Funcs{
-		Get: func(context.Context, client.WithWatch, client.ObjectKey, client.Object, ...client.GetOption) error {
-			return ErrUnavailable
-		},
-	})
-}
-
-// Unlistable returns a client whose List fails.
-func Unlistable(cluster client.WithWatch) client.WithWatch {
-	return interceptor.NewClient(cluster, interceptor.Funcs{
-		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error {
-			return ErrUnavailable
-		},
-	})
 }
