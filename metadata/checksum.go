@@ -113,5 +113,5 @@ func chooseSum(sums []sumLine, isoName string) (string, error) {
 	return found, nil
 }
 
-// baseName drops directories written in either system's way.
+// baseName drops the directories of a Unix or Windows path.
 func baseName(name string) string { return name[strings.LastIndexAny(name, `/\`)+1:] }

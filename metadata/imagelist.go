@@ -77,8 +77,8 @@ func parseList(data []byte, normalize func(string) (string, error)) ([]string, e
 	return names, nil
 }
 
-// stripComment leaves a "//" that follows other text directly, so that a URL is an error
-// and not the image "https".
+// stripComment takes "//" for a comment only after white space, so that a URL is reported as
+// an error and is not read as the image "https".
 func stripComment(line string) string {
 	line, _, _ = strings.Cut(line, "#")
 	line = " " + strings.ReplaceAll(line, "\t", " ")

@@ -15,7 +15,7 @@ import (
 // only the digest.
 func NormalizeName(name string) (string, error) {
 	name = strings.TrimSpace(name)
-	// Left to the library, an image ID would become a tag of docker.io/library/sha256.
+	// The library would read an image ID as a tag of docker.io/library/sha256.
 	if strings.HasPrefix(name, "sha256:") {
 		return "", fmt.Errorf("%s is an image ID, not an image name", excerpt(name))
 	}

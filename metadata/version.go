@@ -47,7 +47,7 @@ type versionSpec struct {
 	Tags                 []string `yaml:"tags,omitempty"`
 }
 
-// quoted is text that kubectl would take for a number if it stood bare.
+// quoted is always written in quotes, because kubectl would otherwise read it as a number.
 type quoted string
 
 func (q quoted) MarshalYAML() (any, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
-// parseMappings returns the documents of a YAML file, less the empty ones. Each must be a mapping.
+// parseMappings returns the documents of a YAML file that are not empty. Each must be a mapping.
 func parseMappings(data []byte) ([]*yaml.Node, error) {
 	if err := textfile.CheckSize(data, MaxDocumentSize); err != nil {
 		return nil, err

@@ -61,7 +61,10 @@ Changing the Setting can restart RKE2 on every node.`,
 			return fmt.Errorf("%s: %w", *merge, err)
 		}
 		for _, warning := range config.Warnings {
-			cmd.PrintErrln("Warning:", warning)
+			cmd.PrintErrln("Warning:", cli.Printable(warning))
+		}
+		if *merge == "" && config.Format == mirror.Setting {
+			cmd.PrintErrln("To merge, pass the present Setting with --merge.")
 		}
 		if *output == cli.JSON {
 			return cli.PrintResult(cmd, *output, config, nil)

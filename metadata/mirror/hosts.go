@@ -71,7 +71,7 @@ func validTOML(document string) error {
 	err := toml.Unmarshal([]byte(document), &struct{}{})
 	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := at.Position()
-		return fmt.Errorf("line %d: %w; give a hosts.toml, or choose another --format", line, err)
+		return fmt.Errorf("%w, or is a damaged hosts.toml: line %d: %w", ErrOtherFormat, line, err)
 	}
 	return err
 }

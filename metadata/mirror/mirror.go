@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 )
 
 // Format is one of the places where a mirror is configured.
@@ -32,7 +33,7 @@ func HarvesterOrigins() []string {
 
 // Mirror describes a server to pull through.
 type Mirror struct {
-	// URL is the server's, as the nodes reach it.
+	// URL is the address at which the nodes reach the server.
 	URL string
 	// Origins are the registries to mirror; "*" is all. The default is HarvesterOrigins.
 	Origins []string
@@ -55,6 +56,11 @@ type Config struct {
 // ErrInvalid marks a Mirror that cannot be configured, as opposed to a fault in the existing text.
 var ErrInvalid = errors.New("invalid mirror")
 
+// ErrOtherFormat marks existing text that is not in the Format that was asked for.
+var ErrOtherFormat = errors.New("it is in another format")
+
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
 // Render returns the configuration for m, merged into existing, which may be empty. The mirror
 // comes first among each origin's endpoints; all else is kept. Rendering again changes nothing.
 func (m Mirror) Render(format Format, existing string) (Config, error) {
@@ -62,6 +68,10 @@ func (m Mirror) Render(format Format, existing string) (Config, error) {
 	if err := r.prepare(); err != nil {
 		return Config{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	if !utf8.ValidString(existing) {
+		return Config{}, errors.New("it is not UTF-8, so the passwords in it cannot be read safely; save it as UTF-8")
+	}
+	existing = lineEnds.Replace(existing)
 	var err error
 	switch format {
 	case Setting:
@@ -106,7 +116,7 @@ func (r *renderer) prepare() error {
 	}
 	for _, origin := range r.Origins {
 		if origin == "" || strings.ContainsAny(origin, "/ ") {
-			return fmt.Errorf("%q is no registry host, such as docker.io", origin)
+			return fmt.Errorf("%q is not a registry host such as docker.io", origin)
 		}
 	}
 	switch host := server.Hostname(); {
@@ -121,7 +131,7 @@ func (r *renderer) prepare() error {
 	return nil
 }
 
-// endpoint is the server as RKE2 wants it: a path takes the place of /v2.
+// endpoint is the server's URL for RKE2, which adds /v2 only to a URL without a path.
 func (r *renderer) endpoint() string {
 	if r.server.Path == "" {
 		return r.server.String()

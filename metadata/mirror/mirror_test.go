@@ -120,12 +120,12 @@ func TestWrongInputIsRefusedAndNotOverwritten(t *testing.T) {
 	}{
 		"not the containerd-registry Setting": {Setting, "kind: List\nitems: []"},
 		"its value":                           {Setting, "kind: Setting\nmetadata: {name: containerd-registry}\nvalue: '{broken'"},
-		"use --format registries.yaml":        {Setting, "mirrors: {quay.io: {endpoint: [x]}}"},
-		"use --format setting":                {RegistriesYAML, existingValue},
+		"it is a registries.yaml":             {Setting, "mirrors: {quay.io: {endpoint: [x]}}"},
+		"it is a Setting":                     {RegistriesYAML, existingValue},
 		"line 3: endpoint must be a list":     {RegistriesYAML, "mirrors:\n  docker.io:\n    endpoint: x"},
 		"several YAML documents":              {RegistriesYAML, "mirrors:\n---\nconfigs:"},
 		"not a YAML or JSON mapping":          {RegistriesYAML, "Error from server"},
-		"give a hosts.toml":                   {HostsTOML, "mirrors: {}"},
+		"damaged hosts.toml: line 1":          {HostsTOML, "mirrors: {}"},
 	} {
 		_, err := site.Render(test.format, test.existing)
 		assert.ErrorContains(t, err, says)

@@ -4,17 +4,19 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
 const settingName = "containerd-registry"
 
-// keyNames spells the keys of one structure, which the Setting holds under Go's field names.
+// keyNames holds the keys of a registry configuration. The Setting and registries.yaml have the
+// same structure, but spell the keys differently.
 type keyNames struct {
 	mirrors, endpoints, rewrites, configs, auth, username, password, tls, skipVerify string
 }
@@ -30,7 +32,7 @@ func (r *renderer) registriesYAML(existing string) (string, error) {
 		return "", err
 	}
 	if root.get("kind") != nil || root.anyMirrorHas(settingKeys.endpoints) {
-		return "", errors.New("it is a Setting, not a registries.yaml; use --format setting")
+		return "", fmt.Errorf("%w: it is a Setting, not a registries.yaml", ErrOtherFormat)
 	}
 	r.merge(root, fileKeys)
 	if r.NodeCAFile != "" {
@@ -57,7 +59,7 @@ func (r *renderer) setting(existing string) (string, error) {
 		return "", fmt.Errorf("its value: %w", err)
 	}
 	if value.anyMirrorHas(fileKeys.endpoints) {
-		return "", errors.New("it is a registries.yaml, not a Setting; use --format registries.yaml")
+		return "", fmt.Errorf("%w: it is a registries.yaml, not a Setting", ErrOtherFormat)
 	}
 	r.merge(value, settingKeys)
 	encoded, err := value.json()
@@ -70,10 +72,10 @@ func (r *renderer) setting(existing string) (string, error) {
 	manifest.set("value", text(encoded))
 	blockStyle(manifest.Node)
 	if r.NodeCAFile != "" {
-		r.warn("A CA file has no effect in this Setting, so it was left out. Make the nodes trust the CA, or use --insecure-skip-verify.")
+		r.warn("A CA file has no effect in this Setting, so it was left out. Make the nodes trust the CA, or let them skip the verification of certificates.")
 	}
 	if strings.TrimSpace(existing) == "" {
-		r.warn("This replaces any mirrors and credentials that the Setting has now; pass it with --merge to keep them.")
+		r.warn("This replaces any mirrors and credentials that the Setting has now; merge with the present Setting to keep them.")
 	}
 	r.warn("Changing the %s Setting can restart RKE2 on every node. Apply it before an upgrade, never during one.", settingName)
 	return manifest.encode()
@@ -115,8 +117,11 @@ func (t tree) anyMirrorHas(key string) bool {
 func (t tree) json() (string, error) {
 	// The value may hold keys of any Harvester version, which must all survive.
 	var value map[string]any
-	if err := cmp.Or(*t.err, t.Decode(&value)); err != nil {
-		return "", oneLine(err)
+	if *t.err != nil {
+		return "", *t.err
+	}
+	if err := t.Decode(&value); err != nil {
+		return "", yamlerr.OneLine(err)
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

@@ -2,15 +2,17 @@ package mirror
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
 // tree edits a YAML or JSON mapping in place, which keeps comments, order and unknown keys.
@@ -21,7 +23,7 @@ type tree struct {
 }
 
 func parse(document string) (tree, error) {
-	// YAML takes JSON, except for its tabs.
+	// The YAML parser reads JSON too, unless it is indented with tabs.
 	var compact bytes.Buffer
 	if json.Compact(&compact, []byte(document)) == nil {
 		document = compact.String()
@@ -31,9 +33,9 @@ func parse(document string) (tree, error) {
 		var parsed yaml.Node
 		switch err := decoder.Decode(&parsed); {
 		case errors.Is(err, io.EOF):
-			return root, nil
+			return root, checkKeys(root.Node)
 		case err != nil:
-			return root, fmt.Errorf("%w; give plain YAML or JSON, indented with spaces and without a ``` fence", oneLine(err))
+			return root, yamlerr.Wrap(err)
 		case len(parsed.Content) == 0 || parsed.Content[0].Tag == "!!null":
 		case found:
 			return root, errors.New("it holds several YAML documents; give one")
@@ -47,15 +49,33 @@ func parse(document string) (tree, error) {
 	}
 }
 
-func oneLine(err error) error { return errors.New(strings.Join(strings.Fields(err.Error()), " ")) }
+// checkKeys refuses a key with an invisible character in it. Text from a web page can be indented
+// with no-break spaces, which YAML takes for part of the key. They are not replaced, since the
+// same characters in a password must stay.
+func checkKeys(node *yaml.Node) error {
+	for i, child := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if isKey && strings.ContainsFunc(child.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			return fmt.Errorf("line %d: the key %+q holds an invisible character; type it and its indentation again", child.Line, child.Value)
+		}
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func text(value string) *yaml.Node {
 	node := &yaml.Node{}
-	_ = node.Encode(value) // a string always encodes; this quotes "no" and the like
+	_ = node.Encode(value) // This cannot fail for a string, and it quotes words such as "no".
 	return node
 }
 
-func (t tree) fail(err error) { *t.err = cmp.Or(*t.err, err) }
+func (t tree) fail(err error) {
+	if *t.err == nil {
+		*t.err = err
+	}
+}
 
 // find returns the index in Content of the key's value, or -1.
 func (t tree) find(key string) int {
@@ -149,6 +169,6 @@ func (t tree) encode() (string, error) {
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err := cmp.Or(encoder.Encode(t.Node), encoder.Close())
+	err := errors.Join(encoder.Encode(t.Node), encoder.Close())
 	return out.String(), err
 }

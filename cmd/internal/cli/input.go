@@ -37,15 +37,16 @@ func ReadExact(cmd *cobra.Command, name string, limit int64) (string, error) {
 	return ParseFile(cmd, name, func(r io.Reader) (string, error) { return textfile.ReadExact(r, limit) })
 }
 
-// ReadPassword reads a password from a file, or from stdin for "-". Only the line ends around
-// it are dropped, since a space can be part of a password.
+// ReadPassword reads a password from a file, or from stdin for "-". It drops the line ends,
+// spaces and tabs that editors and shells leave around it, and keeps every other character.
 func ReadPassword(cmd *cobra.Command, name string) (string, error) {
 	text, err := ReadExact(cmd, name, maxPasswordSize)
 	if err != nil {
 		return "", err
 	}
-	if strings.TrimSpace(text) == "" {
+	password := strings.Trim(text, " \t\r\n")
+	if password == "" {
 		return "", fmt.Errorf("%s: the file is empty; put the password in it", name)
 	}
-	return strings.Trim(text, "\r\n"), nil
+	return password, nil
 }
