@@ -121,7 +121,7 @@ func TestAnUnwritableCacheIsTriedAgain(t *testing.T) {
 	blocker := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(blocker, nil, 0o644))
 	catalog := newCatalog(t, releaseOf(archiveOf("images", appImage)).Dir(t), filepath.Join(blocker, "cache"))
-	require.ErrorContains(t, catalog.Wait(t.Context()), "choose another --cache-dir")
+	require.ErrorIs(t, catalog.Wait(t.Context()), repo.ErrCacheUnwritable)
 
 	require.NoError(t, os.Remove(blocker))
 	require.Eventually(t, func() bool { return catalog.Wait(t.Context()) == nil }, time.Minute, 20*time.Millisecond)
@@ -157,5 +157,5 @@ func TestAnArchiveReplacedInADirectoryIsNotReadThroughItsOldIndex(t *testing.T) 
 
 func TestACacheThatCannotBeListedNamesTheWayOut(t *testing.T) {
 	_, err := repo.ListCache(repotest.SampleISO())
-	assert.ErrorContains(t, err, "check --cache-dir")
+	assert.ErrorIs(t, err, repo.ErrCacheUnreadable)
 }

@@ -40,9 +40,12 @@ type Indexer struct {
 // NewIndexer returns an Indexer that keeps its indexes under cacheDir, or under
 // DefaultCacheDir if that is empty. A nil logger discards.
 func NewIndexer(cacheDir string, log *slog.Logger) *Indexer {
+	if cacheDir == "" {
+		cacheDir = DefaultCacheDir()
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	return &Indexer{
-		cacheDir: cmp.Or(cacheDir, DefaultCacheDir()),
+		cacheDir: cacheDir,
 		log:      cmp.Or(log, slog.New(slog.DiscardHandler)),
 		decoders: semaphore.NewWeighted(decodingMemory),
 		ctx:      ctx,
@@ -108,7 +111,7 @@ func IsLayout(path string) bool {
 
 // Close stops indexing and releases the cache. Blobs that are open stay readable.
 func (x *Indexer) Close() error {
-	x.update(x.stop) // under the lock, so that no worker starts after the wait has begun
+	x.update(x.stop) // Stopping under the lock means that no worker can start during the wait.
 	x.workers.Wait()
 	var err error
 	for _, file := range x.extras {
@@ -137,7 +140,7 @@ func (x *Indexer) broadcast() {
 	x.changed = make(chan struct{})
 }
 
-// await returns once done, which runs under the lock, reports true.
+// await calls done under the lock after every change of state, until it reports true.
 func (x *Indexer) await(ctx context.Context, done func() bool) error {
 	for {
 		x.mu.Lock()

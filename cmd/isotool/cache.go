@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
@@ -23,8 +21,19 @@ type cacheReport struct {
 	Entries []repo.CacheEntry `json:"entries"`
 }
 
-func (r *cacheReport) add(entry repo.CacheEntry) {
-	r.Entries, r.Bytes = append(r.Entries, entry), r.Bytes+entry.Bytes
+func newCacheReport(dir string, entries []repo.CacheEntry) cacheReport {
+	report := cacheReport{Dir: dir, Entries: append([]repo.CacheEntry{}, entries...)}
+	for _, entry := range entries {
+		report.Bytes += entry.Bytes
+	}
+	return report
+}
+
+func cacheDirOrDefault(dir string) string {
+	if dir == "" {
+		return repo.DefaultCacheDir()
+	}
+	return dir
 }
 
 func newCacheCommand() *cobra.Command {
@@ -35,15 +44,12 @@ func newCacheCommand() *cobra.Command {
 	}
 	format, dir := cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		entries, err := repo.ListCache(*dir)
+		dir := cacheDirOrDefault(*dir)
+		entries, err := repo.ListCache(dir)
 		if err != nil {
 			return err
 		}
-		report := cacheReport{Dir: *dir, Entries: []repo.CacheEntry{}}
-		for _, entry := range entries {
-			report.add(entry)
-		}
-		return cli.PrintResult(cmd, *format, report, printCache("%s in %s."))
+		return cli.PrintResult(cmd, *format, newCacheReport(dir, entries), printCache("%s in %s."))
 	}
 	cmd.AddCommand(newPruneCommand())
 	return cmd
@@ -62,41 +68,19 @@ func newPruneCommand() *cobra.Command {
 	days := cmd.Flags().Uint("unused-days", defaultUnusedDays, "remove those that nothing has opened for this many `DAYS`")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would be removed")
 	cmd.RunE = func(cmd *cobra.Command, versions []string) error {
-		entries, err := repo.ListCache(*dir)
-		if err != nil {
-			return err
-		}
-		removed, summary := cacheReport{Dir: *dir, Entries: []repo.CacheEntry{}}, "Removed %s from %s."
+		dir, summary := cacheDirOrDefault(*dir), "Removed %s from %s."
 		if *dryRun {
 			summary = "Would remove %s from %s."
 		}
-		var failures error
-		for _, entry := range entries {
-			if !*all && !prunable(entry, versions, time.Now().AddDate(0, 0, -int(*days))) {
-				continue
-			}
-			if !*dryRun {
-				err = repo.RemoveFromCache(*dir, entry)
-			}
-			switch {
-			case err == nil:
-				removed.add(entry)
-			case !errors.Is(err, repo.ErrCacheBusy):
-				failures = errors.Join(failures, err)
-			}
+		removed, err := repo.PruneCache(dir, repo.PruneOptions{
+			All: *all, Versions: versions, UnusedSince: time.Now().AddDate(0, 0, -int(*days)), DryRun: *dryRun,
+		})
+		if err != nil && len(removed) == 0 {
+			return err
 		}
-		return errors.Join(cli.PrintResult(cmd, *format, removed, printCache(summary)), failures)
+		return cli.PrintVerdict(cmd, *format, newCacheReport(dir, removed), printCache(summary), err)
 	}
 	return cmd
-}
-
-func prunable(entry repo.CacheEntry, versions []string, unusedSince time.Time) bool {
-	for _, version := range versions {
-		if metadata.SameVersion(version, entry.Release) {
-			return true
-		}
-	}
-	return len(versions) == 0 && (!entry.Whole || entry.LastUsed.Before(unusedSince))
 }
 
 func printCache(summary string) func(*cli.Table, cacheReport) {

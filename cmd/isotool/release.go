@@ -22,8 +22,9 @@ func (f *clientFlags) openRelease(cmd *cobra.Command, location string) (*repo.Re
 	return release, nil
 }
 
+// addCacheFlag leaves the default to the library, because finding it can create a directory.
 func addCacheFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("cache-dir", repo.DefaultCacheDir(), "keep the archives' indexes in `DIR`")
+	return cmd.Flags().String("cache-dir", "", "keep the archives' indexes in `DIR` (default: upgrade-repo in the user's cache directory)")
 }
 
 // awaitIndex indexes a catalog, with progress. Its error joins those of the failed archives.
