@@ -12,7 +12,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 )
 
-// Blob is an open layer, config or manifest. It serves one reader, who must close it.
+// Blob is an open layer, config or manifest. It is for one goroutine, which must close it.
 type Blob struct {
 	Digest digest.Digest
 	Size   int64
@@ -31,22 +31,30 @@ type content interface {
 
 func (b *Blob) Read(p []byte) (int, error) { return b.cursor.Read(p) }
 
-// Seek implements io.Seeker. It costs nothing by itself.
+// Seek implements io.Seeker. It only sets the position, and reads nothing.
 func (b *Blob) Seek(offset int64, whence int) (int64, error) { return b.cursor.Seek(offset, whence) }
 
 // CopyRange writes exactly n bytes from offset off to w, with sendfile where it can.
 func (b *Blob) CopyRange(w io.Writer, off, n int64) (int64, error) {
 	if off < 0 || n < 0 || n > b.Size-off {
-		return 0, fmt.Errorf("%s has %d bytes, so no %d from offset %d", b.Digest, b.Size, n, off)
+		return 0, fmt.Errorf("range %d-%d is outside blob %s (%d bytes)", off, off+n-1, b.Digest, b.Size)
 	}
 	return b.content.CopyRange(w, off, n)
+}
+
+// SetContext ties the blob's reads to ctx. A plain layer is decoded as it is read, and queues
+// for memory while many others are; that wait ends with ctx.
+func (b *Blob) SetContext(ctx context.Context) {
+	if layer, decoded := b.content.(*decodedLayer); decoded {
+		layer.ctx = ctx
+	}
 }
 
 // Close releases the blob's files.
 func (b *Blob) Close() error { return b.content.Close() }
 
 // OpenBlob opens a blob or manifest of a repository, given by its full name. The context
-// bounds the wait for the index, and not the reading. The errors are ErrUnknown,
+// bounds the wait for the index; for the reading, see Blob.SetContext. The errors are ErrUnknown,
 // ErrIndexing, *ArchiveError and isotool.ErrRead.
 func (c *Catalog) OpenBlob(ctx context.Context, repository string, wanted digest.Digest) (*Blob, error) {
 	for {

@@ -40,7 +40,7 @@ func (d *decodedLayer) ReadAt(p []byte, off int64) (int, error) {
 }
 
 func (d *decodedLayer) CopyRange(w io.Writer, off, n int64) (int64, error) {
-	// Hiding w's ReadFrom makes it take the large buffer.
+	// io.CopyBuffer ignores the buffer if w has a ReadFrom method, so that is hidden.
 	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(d, off, n), make([]byte, decodeBuffer))
 }
 
@@ -57,11 +57,12 @@ func (d *decodedLayer) moveTo(off int64) error {
 
 func (d *decodedLayer) startOver() error {
 	if d.decoder == nil {
-		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(splice.MaxWindow))
-		if err != nil {
+		if err := d.budget.Acquire(d.ctx, d.memory()); err != nil {
 			return err
 		}
-		if err := d.budget.Acquire(d.ctx, d.memory()); err != nil {
+		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(splice.MaxWindow))
+		if err != nil {
+			d.budget.Release(d.memory())
 			return err
 		}
 		d.decoder = decoder
@@ -83,7 +84,7 @@ func (d *decodedLayer) Close() error {
 	return d.encoded.Close()
 }
 
-// neverEOF keeps a layer that decodes to too little from passing for a complete one.
+// neverEOF turns an early end into an error, so that a short layer cannot look complete.
 func neverEOF(err error) error {
 	if err == io.EOF { //nolint:errorlint // only the bare value ends a copy quietly
 		return io.ErrUnexpectedEOF

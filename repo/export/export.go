@@ -6,18 +6,14 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/internal/diskspace"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
@@ -35,8 +31,6 @@ const (
 	// zstdWindow stays below the 32 MiB that RKE2 decodes.
 	zstdWindow  = 8 << 20
 	writeBuffer = 1 << 20
-	// partialMark ends no name that RKE2 imports, so its images folder is a safe destination.
-	partialMark = ".partial-"
 )
 
 // CompressionFor returns the compression that a file's name promises.
@@ -64,7 +58,7 @@ type Result struct {
 	Bytes       int64       `json:"bytes"`
 }
 
-// Write streams the images with these full names to w. Every blob is held to its digest, and
+// Write streams the images with these full names to w. Every blob is checked against its digest, and
 // the same images always give the same tar.
 func Write(ctx context.Context, w io.Writer, catalog *repo.Catalog, names []string, opts Options) (Result, error) {
 	l, err := planLayout(ctx, catalog, names)
@@ -72,52 +66,6 @@ func Write(ctx context.Context, w io.Writer, catalog *repo.Catalog, names []stri
 		return Result{}, err
 	}
 	return l.write(ctx, w, opts)
-}
-
-// WriteFile is Write to a file, which appears or is replaced only once it is whole. It checks
-// free space first, and clears what a killed export to the same path left.
-func WriteFile(ctx context.Context, path string, catalog *repo.Catalog, names []string, opts Options) (Result, error) {
-	file, err := createPartial(path)
-	if err != nil {
-		return Result{}, err
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	l, err := planLayout(ctx, catalog, names)
-	if err != nil {
-		return Result{}, err
-	}
-	need := l.size
-	if opts.Compression == Gzip || opts.Compression == Zstd {
-		need = l.packedSize
-	}
-	if err := diskspace.Require(filepath.Dir(path), need); err != nil {
-		return Result{}, err
-	}
-	result, err := l.write(ctx, file, opts)
-	if err == nil {
-		err = errors.Join(file.Sync(), file.Close())
-	}
-	if err != nil {
-		return Result{}, err
-	}
-	return result, os.Rename(file.Name(), path)
-}
-
-// createPartial uses a name of its own, so that two exports to one path never mix their bytes.
-func createPartial(path string) (*os.File, error) {
-	dir, prefix := filepath.Dir(path), filepath.Base(path)+partialMark
-	neighbours, _ := os.ReadDir(dir) // creating the file reports what matters
-	for _, neighbour := range neighbours {
-		if id, ours := strings.CutPrefix(neighbour.Name(), prefix); ours && len(id) == 16 {
-			_ = os.Remove(filepath.Join(dir, neighbour.Name()))
-		}
-	}
-	file, err := os.OpenFile(fmt.Sprintf("%s%s%016x", path, partialMark, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return nil, fmt.Errorf("%s: cannot write there: %w; check its directory", path, errors.Unwrap(err))
-	}
-	return file, nil
 }
 
 func (l *layout) write(ctx context.Context, w io.Writer, opts Options) (Result, error) {

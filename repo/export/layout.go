@@ -69,7 +69,7 @@ func (l *layout) addImage(image api.Image) error {
 		layers = append(layers, layer.Original)
 	}
 	manifest := image.OriginalManifest
-	if manifest.MediaType != ocispec.MediaTypeImageManifest { // skopeo takes no other in a layout
+	if manifest.MediaType != ocispec.MediaTypeImageManifest { // skopeo accepts only OCI manifests in a layout.
 		data, err := json.Marshal(ocispec.Manifest{Versioned: l.index.Versioned, MediaType: ocispec.MediaTypeImageManifest, Config: image.Config, Layers: layers})
 		if err != nil {
 			return err
@@ -141,6 +141,7 @@ func (l *layout) writeBlob(ctx context.Context, archive *tar.Writer, b blob) err
 		return err
 	}
 	defer content.Close()
+	content.SetContext(ctx)
 	if err := archive.WriteHeader(fileHeader(blobPath(b.Digest), b.Size)); err != nil {
 		return err
 	}
@@ -149,7 +150,7 @@ func (l *layout) writeBlob(ctx context.Context, archive *tar.Writer, b blob) err
 		return fmt.Errorf("copying %s of %s: %w", b.Digest, b.repository, err)
 	}
 	if !verifier.Verified() {
-		return fmt.Errorf("%s of %s no longer has that digest; check the source with `isotool verify`", b.Digest, b.repository)
+		return fmt.Errorf("blob %s of %s no longer matches its digest; verify the source", b.Digest, b.repository)
 	}
 	return nil
 }

@@ -99,6 +99,7 @@ func (b *sourceBlob) Compressed() (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
+	content.SetContext(b.ctx)
 	b.opened.Store(true)
 	b.pusher.advance(-b.sent.Swap(0)) // a retry starts over
 	reader, writer := io.Pipe()

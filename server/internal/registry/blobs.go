@@ -32,6 +32,7 @@ func (h *Handler) serveBlob(w http.ResponseWriter, r request) error {
 }
 
 func (h *Handler) sendBlob(w http.ResponseWriter, r *http.Request, blob *repo.Blob, mediaType string) {
+	blob.SetContext(r.Context())
 	w.Header().Set("Content-Type", mediaType)
 	// A manifest's media type comes from the archive and could be one that a browser runs.
 	w.Header().Set("Content-Security-Policy", "sandbox")
