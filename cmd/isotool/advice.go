@@ -6,9 +6,11 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata/mirror"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/push"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
 
@@ -35,6 +37,22 @@ func advice(err error) string {
 		return "download the ISO with `isotool fetch` first"
 	case errors.Is(err, repo.ErrNotRepo):
 		return "give the URL that `isotool serve` prints"
+	case errors.Is(err, repo.ErrCacheUnwritable), errors.Is(err, repo.ErrCacheUnreadable):
+		return "choose the cache directory with --cache-dir"
+	case errors.Is(err, mirror.ErrOtherFormat):
+		return "choose the matching --format"
+	case errors.Is(err, push.ErrCredentialsInTarget):
+		return "use --username or `docker login`"
+	case errors.Is(err, push.ErrUntrusted):
+		return "give the registry's CA with --ca-file"
+	case errors.Is(err, push.ErrNoTLS):
+		return "pass --plain-http if that is intended"
+	case errors.Is(err, push.ErrDenied):
+		return "check --username, and in Harbor create the projects that --dry-run lists"
+	case errors.Is(err, push.ErrNoRepository):
+		return "in Harbor, create the projects that --dry-run lists"
+	case errors.Is(err, push.ErrManifestRefused):
+		return "try --layers original"
 	case errors.As(err, new(*fetch.VersionFileError)):
 		return "give a version.yaml or the URL of an ISO"
 	case errors.As(err, new(*tls.CertificateVerificationError)):

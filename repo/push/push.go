@@ -1,5 +1,5 @@
 // Package push copies images from a catalog to a registry, under their paths without the origin
-// host, as a mirror is asked for them. Blobs go straight from the ISO: nothing is unpacked.
+// host, which is how containerd asks a mirror for them. Blobs go straight from the ISO: nothing is unpacked.
 package push
 
 import (
@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +17,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
@@ -31,7 +29,8 @@ import (
 const (
 	// DefaultJobs is the number of requests to the registry at a time.
 	DefaultJobs = 8
-	// StallTimeout suits a Transport: a registry is silent while it commits a large blob.
+	// StallTimeout is the silence that a Transport should allow. It is long, because a registry
+	// sends nothing while it commits a large blob.
 	StallTimeout = 5 * time.Minute
 )
 
@@ -50,7 +49,7 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// Result is a Plan, carried out.
+// Result is a Plan after Run, with what was sent.
 type Result struct {
 	Plan
 	BlobsUploaded int64 `json:"blobsUploaded"`
@@ -70,7 +69,7 @@ func Run(ctx context.Context, catalog *repo.Catalog, plan Plan, opts Options) (R
 	result.Images = slices.Clone(plan.Images)
 	if len(plan.Images) > 0 {
 		// A wrong address or password should not wait for the index.
-		if _, err := p.puller.Head(ctx, plan.Images[0].reference); err != nil && !answered(err) {
+		if _, err := p.puller.Head(ctx, plan.Images[0].reference); err != nil && !pastLogin(err) {
 			return Result{}, p.explain(plan.Images[0], err)
 		}
 	}
@@ -128,7 +127,7 @@ func (p *pusher) pushImage(ctx context.Context, planned *Image) error {
 	}
 	from, _ := metadata.SplitName(image.Name)
 	manifest, blobs := image.Manifest, []ocispec.Descriptor{image.Config}
-	// A name by digest is that of the archive's own manifest.
+	// A name by digest refers to the archive's own manifest, which lists the original layers.
 	_, byDigest := planned.reference.(name.Digest)
 	for _, layer := range image.Layers {
 		if p.OriginalLayers || byDigest {
@@ -199,39 +198,4 @@ func (p *pusher) readBack(ctx context.Context, ref name.Reference, manifest ocis
 		}
 	}
 	return nil
-}
-
-// answered reports a refusal that comes from a registry which knows us, or does not care.
-func answered(err error) bool {
-	refusal, ok := errors.AsType[*transport.Error](err)
-	return ok && refusal.StatusCode != http.StatusUnauthorized
-}
-
-// explain gives a failure its destination and next step, on one line.
-func (p *pusher) explain(image Image, err error) error {
-	if err == nil || errors.Is(err, context.Canceled) {
-		return err
-	}
-	if _, ours := errors.AsType[*repo.ArchiveError](err); ours {
-		return err
-	}
-	cause, advice := strings.Join(strings.Fields(err.Error()), " "), "run it again to carry on"
-	refusal, refused := errors.AsType[*transport.Error](err)
-	switch {
-	// The library joins the errors of its two pings as text.
-	case strings.Contains(cause, "x509:"):
-		cause, _, _ = strings.Cut(cause[strings.Index(cause, "x509:"):], ";")
-		advice = "give the registry's CA with --ca-file"
-	case strings.Contains(cause, "HTTP response to HTTPS client") && !refused:
-		cause, advice = "the registry does not speak TLS", "pass --plain-http if that is intended"
-	case !refused:
-	case refusal.StatusCode == http.StatusUnauthorized, refusal.StatusCode == http.StatusForbidden:
-		cause = fmt.Sprintf("the registry answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
-		advice = fmt.Sprintf("use --username or `docker login %s`, and in Harbor create the projects that --dry-run lists", p.target.Host)
-	case refusal.StatusCode == http.StatusNotFound:
-		advice = "in Harbor, create the projects that --dry-run lists"
-	case strings.Contains(cause, string(transport.ManifestInvalidErrorCode)) && !p.OriginalLayers:
-		advice = "if the registry refuses zstd layers, use --layers original"
-	}
-	return fmt.Errorf("%s: %s; %s", image.Destination, cause, advice)
 }

@@ -87,8 +87,8 @@ func TestRegistryThatFailsUsIsExplained(t *testing.T) {
 		body         string
 	}{
 		"docker login":           {http.MethodPost, "/uploads/", http.StatusUnauthorized, ""},
-		"create the projects":    {http.MethodPost, "/uploads/", http.StatusNotFound, ""},
-		"--layers original":      {http.MethodPut, "/manifests/", http.StatusBadRequest, `{"errors":[{"code":"MANIFEST_INVALID"}]}`},
+		"no such repository":     {http.MethodPost, "/uploads/", http.StatusNotFound, ""},
+		"with zstd layers":       {http.MethodPut, "/manifests/", http.StatusBadRequest, `{"errors":[{"code":"MANIFEST_INVALID"}]}`},
 		"checking it afterwards": {http.MethodPut, "/manifests/", http.StatusCreated, ""}, // accepted and lost
 		"serves manifest":        {http.MethodGet, "/manifests/", http.StatusOK, "{}"},
 	} {
@@ -163,7 +163,7 @@ func TestPrivateAddressGetsNoPlainHTTPUnlessAsked(t *testing.T) {
 		}
 		assert.Equal(t, plain, sawHTTP)
 		if !plain {
-			assert.ErrorContains(t, err, "--plain-http")
+			assert.ErrorIs(t, err, ErrNoTLS)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -21,21 +20,21 @@ const (
 // readMetadata checks the small files, and returns the archives that are there to be read.
 func (c *checker) readMetadata() (archives []string) {
 	_, err := metadata.ReadRelease(c.source)
-	if !c.sound(metadata.ReleasePath, err) && errors.Is(err, metadata.ErrNotHarvester) {
-		c.report.Faults[0].Advice = "Check that it is the right file. --checksum-only hashes any ISO."
+	if !c.passes(metadata.ReleasePath, err) && errors.Is(err, metadata.ErrNotHarvester) {
+		c.report.Faults[0].Advice = "Check that it is the right file. Of other ISOs, only the checksum can be verified."
 		return nil
 	}
-	if c.bundle, err = metadata.ReadBundle(c.source); !c.sound(metadata.BundlePath, err) {
+	if c.bundle, err = metadata.ReadBundle(c.source); !c.passes(metadata.BundlePath, err) {
 		return nil
 	}
 	allListsRead := true
 	for _, entry := range c.bundle.Entries {
-		if names, err := metadata.ReadImageList(c.source, entry.List); c.sound(entry.List, err) {
+		if names, err := metadata.ReadImageList(c.source, entry.List); c.passes(entry.List, err) {
 			c.lists[entry.List] = names
 		} else {
 			allListsRead = false
 		}
-		if c.sound(entry.Archive, c.regularFile(entry.Archive)) && !slices.Contains(archives, entry.Archive) {
+		if c.passes(entry.Archive, c.regularFile(entry.Archive)) && !slices.Contains(archives, entry.Archive) {
 			archives = append(archives, entry.Archive)
 		}
 	}
@@ -61,13 +60,15 @@ func (c *checker) regularFile(name string) error {
 	return err
 }
 
-// sound reports whether err is nil, and otherwise records it against file.
-func (c *checker) sound(file string, err error) bool {
+// passes reports whether err is nil, and otherwise records it as a fault of file.
+func (c *checker) passes(file string, err error) bool {
 	switch {
 	case err == nil:
 		return true
 	case errors.Is(err, isotool.ErrRead):
-		c.err = cmp.Or(c.err, err)
+		if c.err == nil {
+			c.err = err
+		}
 	case errors.Is(err, fs.ErrNotExist) && !errors.Is(err, metadata.ErrNotHarvester):
 		c.fault(file, "", "it is missing")
 	default:
@@ -78,23 +79,23 @@ func (c *checker) sound(file string, err error) bool {
 
 func (c *checker) checkEarlierLists() {
 	versions, err := metadata.ListedVersions(c.source)
-	c.sound(metadata.ListArchiveDir, err)
+	c.passes(metadata.ListArchiveDir, err)
 	for _, version := range versions {
 		_, err := metadata.ReadListedVersion(c.source, version)
-		c.sound(path.Join(metadata.ListArchiveDir, version, combinedList), err)
+		c.passes(path.Join(metadata.ListArchiveDir, version, combinedList), err)
 	}
 }
 
-// checkCurrentList holds the list that Harvester's cleanup trusts to the archives' own lists.
-// Its build can leave it empty.
+// checkCurrentList compares the archives' lists with the combined list that Harvester's cleanup
+// relies on. Harvester's build can leave that one empty.
 func (c *checker) checkCurrentList() {
 	file := path.Join(metadata.ListArchiveDir, "current", combinedList)
 	current, err := metadata.ReadImageList(c.source, file)
 	if errors.Is(err, fs.ErrNotExist) {
-		c.warn(file, "", "it is missing", "Harvester's own cleanup will be skipped; `isotool cleanup` does not need it.")
+		c.warn(file, "", "it is missing", "Harvester's own cleanup will be skipped; ours does not need this list.")
 		return
 	}
-	if !c.sound(file, err) {
+	if !c.passes(file, err) {
 		return
 	}
 	union := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(c.lists))...))))

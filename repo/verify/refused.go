@@ -17,10 +17,10 @@ func Refused(name string, opts Options, err error) (report api.VerifyReport, isV
 	if !isVerdict {
 		return api.VerifyReport{}, false
 	}
-	// These errors all have the form "name: cause; next step".
-	fault := api.Finding{File: name, Problem: strings.TrimPrefix(err.Error(), name+": "), Advice: adviceDownload}
-	if at := strings.LastIndex(fault.Problem, "; "); at >= 0 {
-		fault.Problem = fault.Problem[:at]
+	fault := api.Finding{File: name, Problem: err.Error(), Advice: adviceDownload}
+	var refusal interface{ Problem() string }
+	if errors.As(err, &refusal) {
+		fault.Problem = refusal.Problem()
 	}
 	checksum := api.ChecksumReport{Expected: strings.ToLower(opts.SHA512), Message: "Nothing was hashed, so authenticity was not checked."}
 	return api.VerifyReport{Checksum: checksum, Faults: []api.Finding{fault}, Warnings: []api.Finding{}}, true

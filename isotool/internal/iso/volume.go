@@ -93,7 +93,8 @@ func Read(r io.ReaderAt, size int64) (*Volume, error) {
 // an image, or from all of a shorter file. The Volume has no tree.
 func ParseHead(head []byte) (*Volume, error) {
 	if len(head) < HeadSize || !isDescriptor(head[PrimaryOffset:]) {
-		return nil, fmt.Errorf("%w: %s", ErrNotISO, describe(head))
+		detail, advice := describe(head)
+		return nil, &refusal{ErrNotISO, detail, advice}
 	}
 	sector := head[PrimaryOffset:HeadSize]
 	if sector[0] != typePrimary {
@@ -165,31 +166,19 @@ func isJoliet(sector []byte) bool {
 }
 
 // describe says what a file that is not an ISO looks like, and what to do about it.
-func describe(head []byte) string {
+func describe(head []byte) (detail, advice string) {
 	kind := http.DetectContentType(head)
 	switch {
 	case len(head) == 0:
-		return "it is empty; download it again"
+		return "it is empty", "download it again"
 	case strings.HasPrefix(kind, "text/html"), strings.HasPrefix(kind, "text/xml"):
-		return "it is a web page (HTML or XML), perhaps a login or error page; check the URL and credentials, and download it again"
+		return "it is a web page (HTML or XML), perhaps a login or error page", "check the URL and credentials, and download it again"
 	case strings.HasPrefix(kind, "text/"):
-		return "it is a text file; give the ISO itself"
+		return "it is a text file", "give the ISO itself"
 	case kind == "application/x-gzip", kind == "application/zip", bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
-		return "it is a compressed archive; unpack it or give the ISO itself"
+		return "it is a compressed archive", "unpack it or give the ISO itself"
 	case len(head) < HeadSize:
-		return fmt.Sprintf("it has only %d bytes; download it again", len(head))
+		return fmt.Sprintf("it has only %d bytes", len(head)), "download it again"
 	}
-	return "it has no ISO 9660 volume descriptor; check that it is the right file"
-}
-
-func truncated(has, needs int64) error {
-	return fmt.Errorf("%w: has %d bytes, needs %d; download it again", ErrTruncated, has, needs)
-}
-
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s; download it again", ErrDamaged, fmt.Sprintf(format, args...))
-}
-
-func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%w: %s; mount it and give the directory instead", ErrUnsupported, fmt.Sprintf(format, args...))
+	return "it has no ISO 9660 volume descriptor", "check that it is the right file"
 }

@@ -1,0 +1,27 @@
+package iso
+
+import "fmt"
+
+// refusal says why an image cannot be read, and what to do about it.
+type refusal struct {
+	kind           error
+	detail, advice string
+}
+
+func (r *refusal) Error() string { return r.Problem() + "; " + r.advice }
+func (r *refusal) Unwrap() error { return r.kind }
+
+// Problem is the message without the advice, for a report that gives its own.
+func (r *refusal) Problem() string { return r.kind.Error() + ": " + r.detail }
+
+func truncated(has, needs int64) error {
+	return &refusal{ErrTruncated, fmt.Sprintf("has %d bytes, needs %d", has, needs), "download it again"}
+}
+
+func damaged(format string, args ...any) error {
+	return &refusal{ErrDamaged, fmt.Sprintf(format, args...), "download it again"}
+}
+
+func unsupported(format string, args ...any) error {
+	return &refusal{ErrUnsupported, fmt.Sprintf(format, args...), "mount it and give the directory instead"}
+}
