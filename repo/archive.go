@@ -45,41 +45,15 @@ type archive struct {
 	state   api.IndexState
 	pack    *pack.Pack
 	failure *ArchiveError
-	// wanted: a request waits for it. decoding: it has its turn and the cache's lock.
-	wanted, decoding bool
-	memory           int64
+	// awaited is set while a request waits for this archive's index.
+	awaited bool
+	// decoding is set once the archive holds the cache's lock and is being read.
+	decoding bool
+	// memory is the share of indexingMemory that it takes while it is indexed.
+	memory int64
 }
 
-// ArchiveError says why an archive, or one image in it, cannot be served.
-type ArchiveError struct {
-	Path string
-	Err  error
-	// Temporary marks a fault of the source or the cache disk. Indexing is tried again.
-	Temporary bool
-
-	extra bool
-}
-
-func (e *ArchiveError) Error() string {
-	switch {
-	case errors.Is(e.Err, pack.ErrUnwritable):
-		return fmt.Sprintf("%s: %v; make room there or choose another --cache-dir", e.Path, e.Err)
-	case e.Temporary, errors.Is(e.Err, scan.ErrUnsupported):
-		return fmt.Sprintf("%s: %v", e.Path, e.Err)
-	case e.extra && errors.Is(e.Err, catalog.ErrNoNames):
-		return fmt.Sprintf("%s: %v; save them under full names such as example.com/app:v1", e.Path, e.Err)
-	case e.extra && (errors.Is(e.Err, scan.ErrFormat) || errors.Is(e.Err, catalog.ErrNoImages)):
-		return fmt.Sprintf("%s: %v; give what `docker save`, `ctr images export`, crane or skopeo writes", e.Path, e.Err)
-	case errors.Is(e.Err, fs.ErrNotExist):
-		return fmt.Sprintf("%s is missing; get a new copy", e.Path)
-	default:
-		return fmt.Sprintf("%s is damaged: %v; get a new copy and compare its checksum", e.Path, e.Err)
-	}
-}
-
-func (e *ArchiveError) Unwrap() error { return e.Err }
-
-// keepIndexed gives the archive an index, and a new one whenever that proves damaged.
+// keepIndexed indexes the archive, and does so again whenever the index turns out to be damaged.
 func (a *archive) keepIndexed(ctx context.Context) {
 	x := a.indexer
 	retry := backoff.NewExponentialBackOff()
@@ -152,7 +126,7 @@ func (a *archive) build(ctx context.Context, cache catalog.Cache) (catalog.Catal
 func (a *archive) publish(loaded *pack.Pack) {
 	a.names.Store(newNameTable(slices.Concat(a.Images, slices.Collect(maps.Keys(loaded.Images)), slices.Collect(maps.Keys(loaded.Faults)))))
 	a.bytesDone.Store(a.Size)
-	a.indexer.update(func() { a.state, a.pack, a.wanted, a.decoding = api.IndexReady, loaded, false, false })
+	a.indexer.update(func() { a.state, a.pack, a.awaited, a.decoding = api.IndexReady, loaded, false, false })
 	for _, name := range a.names.Load().all {
 		if _, whole := loaded.Images[name]; !whole {
 			a.indexer.log.Error("an image cannot be served", "image", name, "error", a.imageFault(loaded, name))
@@ -164,7 +138,7 @@ func (a *archive) fail(err error) *ArchiveError {
 	failure := &ArchiveError{Path: a.Path, Err: err, Temporary: errors.Is(err, isotool.ErrRead) || errors.Is(err, pack.ErrUnwritable)}
 	failure.extra = a.Group == GroupExtra
 	a.indexer.log.Error("an archive cannot be served", "error", failure)
-	a.indexer.update(func() { a.state, a.failure, a.wanted, a.decoding = api.IndexFailed, failure, false, false })
+	a.indexer.update(func() { a.state, a.failure, a.awaited, a.decoding = api.IndexFailed, failure, false, false })
 	return failure
 }
 
@@ -186,10 +160,10 @@ func (a *archive) imageFault(indexed *pack.Pack, name string) *ArchiveError {
 	return &ArchiveError{Path: a.Path, Err: fmt.Errorf("it lacks %s, which its list names", name)}
 }
 
-// settled needs the indexer's lock.
+// settled reports that indexing has ended, well or not. The caller holds the indexer's lock.
 func (a *archive) settled() bool { return a.state == api.IndexReady || a.state == api.IndexFailed }
 
-// pacedReader counts an archive's bytes, and holds back while a wanted archive needs the cores.
+// pacedReader counts an archive's bytes, and pauses while an awaited archive needs the cores.
 type pacedReader struct {
 	ctx     context.Context
 	archive *archive

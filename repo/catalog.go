@@ -142,8 +142,8 @@ func (c *Catalog) Image(ctx context.Context, name string) (image api.Image, err 
 	return image, err
 }
 
-// firstWhole takes an image from the first archive that can serve it. It does not pass
-// over one that is still being indexed: the answer must not depend on timing.
+// firstWhole takes an image from the first archive that can serve it. It does not skip an
+// archive that is still being indexed, because the answer must not depend on timing.
 func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
 	first := holders[0]
 	for _, a := range holders {
@@ -167,8 +167,8 @@ func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
 	return api.Image{}, first, first.imageFault(first.pack, name)
 }
 
-// mayStandInFor keeps a fault in one archive from giving its tags other content: that of an
-// extra, of an older release or of another architecture.
+// mayStandInFor reports whether a may serve the images of a damaged archive. An extra, an older
+// release or another architecture may not, since the same tag can have other content there.
 func (a *archive) mayStandInFor(other *archive) bool {
 	return a.release == other.release && a.architecture == other.architecture
 }
@@ -190,10 +190,10 @@ func (c *Catalog) awaitExtras(ctx context.Context) (err error) {
 
 // lookUp repeats try, under the lock, until it names no archive to wait for or ctx ends.
 func (c *Catalog) lookUp(ctx context.Context, try func() (waitFor []*archive)) {
-	_ = c.indexer.await(ctx, func() bool { // try has recorded what it was waiting for
+	_ = c.indexer.await(ctx, func() bool { // If ctx ends, try has already set the caller's error.
 		waitFor := try()
 		for _, a := range waitFor {
-			c.indexer.want(a)
+			c.indexer.prioritize(a)
 		}
 		c.indexer.start(c.archives)
 		return len(waitFor) == 0

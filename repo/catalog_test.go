@@ -251,7 +251,7 @@ func TestADamagedArchiveKeepsItsNamesFromOtherContent(t *testing.T) {
 func TestAnExtraOfTheWrongKindIsNotCalledDamaged(t *testing.T) {
 	for advice, archive := range map[string][]byte{
 		"or zstd file; give what":     []byte("\xfd7zXZ"),
-		"no image archive; give what": repotest.Tar(),
+		"not an image archive; give what": repotest.Tar(),
 		"has a name; save them under": repotest.Tar(repotest.File{Path: "manifest.json", Data: []byte(`[{"Config":"c"}]`)}),
 	} {
 		err := extraOf(t, newIndexer(t, t.TempDir()), archive).Wait(t.Context())

@@ -21,12 +21,12 @@ const sampleSize = 32 << 10
 
 // input is where an archive's bytes come from.
 type input interface {
-	// identify returns a few bytes that tell this archive from others and begin as it does,
-	// and a stamp that differs whenever any of its bytes may have changed.
+	// identify returns a sample for the cache key, which starts with the archive's first bytes,
+	// and a stamp that changes whenever any of the archive's bytes may have changed.
 	identify(ctx context.Context) (sample []byte, stamp string, err error)
 	stream(ctx context.Context) (io.ReadCloser, error)
 	open(ctx context.Context) (isotool.File, error)
-	// replaced reports whether open now leads to other bytes than those that had the stamp.
+	// replaced reports whether the file has been replaced since it had this stamp.
 	replaced(stamp string) bool
 }
 
@@ -35,7 +35,8 @@ type fileInput struct {
 	size     int64
 	stamp    func() (string, error)
 	openFile func(context.Context) (isotool.File, error)
-	// byName is set in a directory source. An ISO and an extra are held open and guard themselves.
+	// byName is set for a directory source, whose files are opened by name each time. An ISO or an
+	// extra stays open, and its reads notice a change.
 	byName bool
 }
 
@@ -44,7 +45,7 @@ func (f fileInput) replaced(stamp string) bool {
 		return false
 	}
 	now, err := f.stamp()
-	return err == nil && now != stamp // open reports a fault
+	return err == nil && now != stamp // If the stamp cannot be read, open reports why.
 }
 
 func (f fileInput) open(ctx context.Context) (isotool.File, error)    { return f.openFile(ctx) }
@@ -104,7 +105,8 @@ func (l layoutInput) identify(context.Context) ([]byte, string, error) {
 	return sample, l.stamp, err
 }
 
-// stream wraps the tar in gzip, stored: no blob can point into that, so all are cached.
+// stream wraps the tar in uncompressed gzip. The tar exists only in this stream, and the wrapper
+// makes the indexer copy every blob into the cache instead of pointing into it.
 func (l layoutInput) stream(context.Context) (io.ReadCloser, error) {
 	reader, writer := io.Pipe()
 	wrapper, err := gzip.NewWriterLevel(writer, gzip.NoCompression)

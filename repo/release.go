@@ -70,7 +70,7 @@ func (r *Release) readArchive(entry metadata.BundleEntry) (api.Archive, error) {
 		return api.Archive{}, err
 	}
 	archive := api.Archive{Group: entry.Group, Path: entry.Archive, List: entry.List, Images: append([]string{}, names...)}
-	// A missing archive is not: indexing reports it, and the others are still served.
+	// A missing archive is not fatal: indexing reports it, and the others are still served.
 	switch info, err := r.source.Stat(entry.Archive); {
 	case err == nil:
 		archive.Size = info.Size()

@@ -11,7 +11,7 @@ import (
 // indexingMemory is shared by the archives that are being indexed. One alone may exceed it.
 const indexingMemory = 256 << 20
 
-// start needs the lock.
+// start begins indexing the archives that have not begun. The caller holds the lock.
 func (x *Indexer) start(archives []*archive) {
 	for _, a := range archives {
 		if !a.started && x.ctx.Err() == nil {
@@ -21,10 +21,10 @@ func (x *Indexer) start(archives []*archive) {
 	}
 }
 
-// want moves an archive to the front. It needs the lock.
-func (x *Indexer) want(a *archive) {
-	if !a.wanted && !a.settled() {
-		a.wanted = true
+// prioritize moves an archive to the front of the queue. The caller holds the lock.
+func (x *Indexer) prioritize(a *archive) {
+	if !a.awaited && !a.settled() {
+		a.awaited = true
 		x.broadcast()
 	}
 }
@@ -43,8 +43,8 @@ func (x *Indexer) takeTurn(ctx context.Context, a *archive, memory int64) error 
 				return false
 			}
 		}
-		// A wanted archive needs no free core, since the others give way to it.
-		if running > 0 && (memoryInUse+memory > indexingMemory || running >= runtime.GOMAXPROCS(0) && !a.wanted) {
+		// An awaited archive needs no free core, since the others give way to it.
+		if running > 0 && (memoryInUse+memory > indexingMemory || running >= runtime.GOMAXPROCS(0) && !a.awaited) {
 			return false
 		}
 		a.state, a.memory = api.IndexBuilding, memory
@@ -53,12 +53,12 @@ func (x *Indexer) takeTurn(ctx context.Context, a *archive, memory int64) error 
 	})
 }
 
-// goesBefore puts wanted archives first; then extras, whose names only indexing reveals;
+// goesBefore puts awaited archives first; then extras, whose names only indexing reveals;
 // then the largest, so that the cores finish together.
 func (a *archive) goesBefore(other *archive) bool {
 	switch {
-	case a.wanted != other.wanted:
-		return a.wanted
+	case a.awaited != other.awaited:
+		return a.awaited
 	case (a.Group == GroupExtra) != (other.Group == GroupExtra):
 		return a.Group == GroupExtra
 	default:
@@ -66,9 +66,9 @@ func (a *archive) goesBefore(other *archive) bool {
 	}
 }
 
-// giveWay holds an archive that nobody waits for while a wanted one is being decoded.
+// giveWay pauses an archive that no request waits for while an awaited one is being decoded.
 func (x *Indexer) giveWay(ctx context.Context, a *archive) error {
 	return x.await(ctx, func() bool {
-		return a.wanted || !slices.ContainsFunc(x.archives, func(other *archive) bool { return other.wanted && other.decoding })
+		return a.awaited || !slices.ContainsFunc(x.archives, func(other *archive) bool { return other.awaited && other.decoding })
 	})
 }

@@ -15,7 +15,8 @@ import (
 type spanReader struct {
 	spans          []splice.Span
 	cache, archive isotool.File
-	// at is the span last read and start its offset in the blob, as reads mostly go forward.
+	// at is the index of the span that was read last, and start is its offset in the blob. Reads
+	// mostly go forward, so the search for a span resumes there.
 	at    int
 	start int64
 }

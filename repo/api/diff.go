@@ -3,7 +3,7 @@ package api
 // Diff is the answer of /api/v1/diff and of `isotool diff`. Every list of names is sorted
 // and holds full names.
 type Diff struct {
-	// From and To are versions, or file names where a side is a bare list.
+	// From and To are versions, or file names where only an image list was given.
 	From string `json:"from"`
 	To   string `json:"to"`
 	// Components is empty unless both sides have a release file.
@@ -11,7 +11,7 @@ type Diff struct {
 	Added      []string          `json:"added"`
 	Removed    []string          `json:"removed"`
 	Kept       []string          `json:"kept"`
-	// Cleanup is Removed less Retained, the images on the retain list.
+	// Cleanup and Retained divide Removed: Retained holds the images on the retain list.
 	Cleanup  []string `json:"cleanup"`
 	Retained []string `json:"retained"`
 	// Retagged pairs up the repositories that are in both Added and Removed.

@@ -55,7 +55,7 @@ type PreloadResult struct {
 	DryRun bool `json:"dryRun"`
 	// BytesFetched is what this run took from the repo, staged files included.
 	BytesFetched int64 `json:"bytesFetched"`
-	// BytesReused is what it did not have to, because the node held those layers.
+	// BytesReused is the size of the layers that the node already held.
 	BytesReused int64 `json:"bytesReused"`
 	// BytesToFetch is what the node lacked at the start, staged files included.
 	BytesToFetch int64 `json:"bytesToFetch"`
@@ -69,8 +69,8 @@ type PreloadResult struct {
 
 // Disk is the verdict on the file system that holds containerd's images.
 type Disk struct {
-	// Measured is false when the file system is out of this process's sight. Only the
-	// sizes of the needs are set then.
+	// Measured is false when this process cannot see the file system. Only the sizes
+	// of what is needed are set then.
 	Measured bool   `json:"measured"`
 	Path     string `json:"path"`
 	Capacity int64  `json:"capacity"`
@@ -113,7 +113,7 @@ type CleanupResult struct {
 	BytesFreed int64 `json:"bytesFreed"`
 }
 
-// CleanupDecision is the fate of one name on a node.
+// CleanupDecision says whether one name on a node is removed, and why.
 type CleanupDecision struct {
 	Name   string `json:"name"`
 	Remove bool   `json:"remove"`

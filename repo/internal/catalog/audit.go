@@ -27,7 +27,7 @@ type Findings struct {
 	// Whole maps each sound image to its ID, and Broken each other name to what is wrong.
 	Whole  map[string]digest.Digest
 	Broken map[string]string
-	// Faults are those of files, whether or not an image uses them.
+	// Faults lists the damaged files, whether or not an image uses them.
 	Faults []string
 	// Blobs counts the distinct files that were hashed.
 	Blobs int
@@ -198,7 +198,7 @@ func (a *auditor) check(image *savedImage, entries map[string]tarball.Descriptor
 	if err := a.loadEntry(&docker, entry); err != nil {
 		return fmt.Errorf("%s: %w", dockerManifestFile, err)
 	}
-	// Under an index of platforms, the two files may rightly choose different ones.
+	// For an image with several platforms, the two files may each choose another platform.
 	if len(image.documents) == 1 && (docker.config != image.config || !slices.Equal(docker.layers, image.layers)) {
 		return fmt.Errorf("%s and %s give it different content", ocispec.ImageIndexFile, dockerManifestFile)
 	}

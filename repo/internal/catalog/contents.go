@@ -20,7 +20,7 @@ const (
 	// MaxDocumentSize bounds a manifest, an index and a config. Real ones are a few KiB.
 	MaxDocumentSize = 8 << 20
 	maxLinkHops     = 16
-	// assumedRatio sizes the tar of a compressed layer that does not state it.
+	// assumedRatio estimates the unpacked size of a compressed layer that does not record it.
 	assumedRatio = 3
 )
 
@@ -128,7 +128,7 @@ func (c *contents) withDigest(wanted digest.Digest) (*member, error) {
 	if found := c.byDigest[wanted]; found != nil {
 		return found, nil
 	}
-	return c.atPath(layoutPath(wanted)) // tells a damaged blob from an absent one
+	return c.atPath(layoutPath(wanted)) // The error says whether the blob is damaged or absent.
 }
 
 func layoutPath(blob digest.Digest) string {

@@ -40,7 +40,7 @@ func (c *Catalog) publish(saved savedImage, cache Cache) (err error) {
 			return err
 		}
 	}
-	// With nothing spliced the manifest stays the archive's, and so the origin registry's.
+	// If no layer was spliced, the archive's manifest is served, which keeps the origin registry's digest.
 	image.Manifest = image.OriginalManifest
 	if spliced {
 		if image.Manifest, err = c.makeManifest(cache, image.Config, served); err != nil {

@@ -21,9 +21,9 @@ const (
 	maxIndexDepth      = 4
 )
 
-// The faults of an archive that decodes, and was perhaps only saved the wrong way.
+// These errors describe an archive that is intact, but was probably saved the wrong way.
 var (
-	ErrNoImages = errors.New("it holds neither manifest.json nor index.json, so it is no image archive")
+	ErrNoImages = errors.New("it holds neither manifest.json nor index.json, so it is not an image archive")
 	ErrNoNames  = errors.New("none of its images has a name")
 )
 
@@ -187,14 +187,14 @@ func (c *contents) loadEntry(image *savedImage, entry tarball.Descriptor) (err e
 	return nil
 }
 
-// imageConfig is the part of a config that is needed. Reading no more than that keeps odd
-// values elsewhere, such as dates, from costing an image.
+// imageConfig is the part of a config that is needed. Only that is parsed, so that an odd
+// value elsewhere, such as a date, does not make the image unusable.
 type imageConfig struct {
 	ocispec.Platform
 	RootFS ocispec.RootFS `json:"rootfs"`
 }
 
-// describe reads the image's config and holds the layers to it.
+// describe reads the image's config and checks the layers against it.
 func (c *contents) describe(image *savedImage) error {
 	config, err := readJSON[imageConfig](c, image.config)
 	if err != nil {

@@ -1,5 +1,6 @@
 // Package pack is the index cache. Each archive has one file, a pack, which holds the
-// bytes that the archive lacks and then an index. docs/cache.md gives the format.
+// bytes of blobs that cannot be served out of the archive, and then an index.
+// docs/cache.md gives the format.
 package pack
 
 import (
@@ -75,14 +76,14 @@ func decodeIndex(file io.ReaderAt, size int64) (index Index, err error) {
 	if _, err := io.ReadFull(io.NewSectionReader(file, dataSize, size), text); err != nil {
 		return index, err
 	}
-	if checksum(text) != end.IndexCRC || json.Unmarshal(text, &index) != nil || !index.holdsTogether(dataSize) {
+	if checksum(text) != end.IndexCRC || json.Unmarshal(text, &index) != nil || !index.consistent(dataSize) {
 		return index, fmt.Errorf("%w: it was altered", ErrDamaged)
 	}
 	return index, nil
 }
 
-// holdsTogether reports whether every blob can be read as the index says.
-func (i Index) holdsTogether(dataSize int64) bool {
+// consistent reports whether every blob can be read as the index says.
+func (i Index) consistent(dataSize int64) bool {
 	for _, entry := range i.Blobs {
 		if entry.DecodedFrom != "" {
 			if source, ok := i.Blobs[entry.DecodedFrom]; !ok || source.DecodedFrom != "" || entry.Size < 0 {

@@ -26,7 +26,7 @@ const (
 // ErrUnwritable marks a cache directory that is full or cannot be written to.
 var ErrUnwritable = errors.New("cannot write the cache")
 
-// ErrStale marks a pack whose spans may point at other bytes than they did.
+// ErrStale marks a pack whose archive has changed, so that its offsets may be wrong.
 var ErrStale = errors.New("the archive has changed since it was indexed")
 
 // Slot is the place of one archive's pack in a cache directory that processes may share.
@@ -80,7 +80,7 @@ func (s Slot) Build(ctx context.Context, origin Origin, damaged *Pack, build fun
 	return s.Open(origin)
 }
 
-// write does not sync: after a power cut the checksums tell, and the pack is built again.
+// write does not sync. After a power cut the checksums reveal the damage, and the pack is rebuilt.
 func (s Slot) write(origin Origin, build func(catalog.Cache) (catalog.Catalog, error)) error {
 	file, err := os.Create(s.stem + tempSuffix)
 	if err != nil {

@@ -13,9 +13,9 @@ import (
 var (
 	// ErrCutShort means that the archive ends in the middle.
 	ErrCutShort = errors.New("it ends in the middle")
-	// ErrUnsupported means that the archive may be sound but is past a limit.
+	// ErrUnsupported means that the archive may be intact but exceeds a limit.
 	ErrUnsupported = errors.New("it cannot be read")
-	// ErrFormat means that the archive does not begin as one.
+	// ErrFormat means that the first bytes are not those of an archive.
 	ErrFormat = errors.New("it is not a tar, gzip or zstd file")
 )
 
@@ -140,8 +140,8 @@ func fill(stream io.Reader, into []byte) (n int, err error) {
 	return n, err
 }
 
-// cutShort names a bare end of input for what it is. An error that merely wraps one, as a
-// broken download does, is about the source and not about the archive.
+// cutShort turns a bare EOF into ErrCutShort. It leaves a wrapped EOF alone, because that comes
+// from a broken download and says nothing about the archive.
 func cutShort(err error) error {
 	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // wrapped ones are left alone on purpose
 		return ErrCutShort

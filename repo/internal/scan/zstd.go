@@ -10,7 +10,7 @@ import (
 )
 
 // MaxWindow is the largest zstd window that an archive may have. It is the most that the
-// zstd program itself decodes unasked.
+// zstd program itself decodes without a flag.
 const MaxWindow = 128 << 20
 
 const (
@@ -20,9 +20,9 @@ const (
 	blockRLE = 1
 )
 
-// blockWalker stands on both sides of a zstd decoder. As its reader it hands over the
-// archive one header or block at a time. With concurrency 1 the decoder reads no further
-// than the block it decodes, so as its writer it knows which block each write came from.
+// blockWalker is both the input and the output of a zstd decoder. It feeds the decoder one
+// header or block at a time. With concurrency 1 the decoder reads no further than the block
+// that it decodes, so each write of output belongs to the block that was fed last.
 type blockWalker struct {
 	archive *bufio.Reader
 	emit    func(Piece) error

@@ -19,7 +19,7 @@ const (
 	// seamSearch is how far past the window a seam is looked for before the head is written
 	// as a frame of its own and the search starts again.
 	seamSearch = 6 << 20
-	// trialBlocks is how many blocks must decode from a seam before a head is spent on it.
+	// trialBlocks is how many blocks must decode from a seam before a head is encoded for it.
 	trialBlocks   = 8
 	encoderWindow = 2 << 20
 )
@@ -59,7 +59,7 @@ func New(cache Cache) (*Splicer, error) {
 
 // Layer returns a zstd blob that has been decoded in full and found equal to the member.
 // Each of its frames is a freshly encoded head and then, where a seam was found, as many
-// of the archive's own blocks as decode rightly behind it.
+// of the archive's own blocks as decode correctly after it.
 func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 	blob := newBlobBuilder(s.cache)
 	for {
@@ -77,7 +77,7 @@ func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 }
 
 // gatherHead reads the layer into s.head up to a seam, and returns the window there. It
-// returns 0 if it stopped for want of room or at the layer's end.
+// returns 0 if it stopped because the head is full or the layer has ended.
 func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
 	s.head = s.head[:0]
 	for {
@@ -105,8 +105,8 @@ func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
 	}
 }
 
-// isSeam tries whether the next blocks decode given only the bytes before them, with no
-// inherited tables or offsets. Passing is no proof: writeFrame checks for real.
+// isSeam tests whether the next blocks decode given only the bytes before them, with no
+// inherited tables or offsets. A later block can still fail, so writeFrame checks them all.
 func (s *Splicer) isSeam(layer *scan.Member, window int) bool {
 	tried := 0
 	trial := replay{
@@ -134,7 +134,7 @@ func (s *Splicer) writeFrame(blob *blobBuilder, layer *scan.Member, seamWindow i
 		start: start,
 		head:  s.head,
 		next: func() (scan.Piece, bool) {
-			piece, err := layer.Peek(0) // gatherHead meets any error again
+			piece, err := layer.Peek(0) // gatherHead sees the same error next, and returns it.
 			return piece, err == nil && piece.Block != nil && piece.Window <= seamWindow
 		},
 		accept: func(piece scan.Piece) {
