@@ -18,6 +18,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
@@ -32,7 +33,7 @@ const maxRetryInterval = 5 * time.Minute
 type archive struct {
 	api.Archive
 	indexer      *Indexer
-	input        input
+	input        input.Archive
 	release      string
 	kind         api.Kind
 	architecture string
@@ -84,7 +85,7 @@ func (a *archive) keepIndexed(ctx context.Context) {
 }
 
 func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, error) {
-	sample, stamp, err := a.input.identify(ctx)
+	sample, stamp, err := a.input.Identify(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, err
 }
 
 func (a *archive) build(ctx context.Context, cache catalog.Cache) (catalog.Catalog, error) {
-	stream, err := a.input.stream(ctx)
+	stream, err := a.input.Stream(ctx)
 	if err != nil {
 		return catalog.Catalog{}, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/blobread"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 )
@@ -45,8 +46,8 @@ func (b *Blob) CopyRange(w io.Writer, off, n int64) (int64, error) {
 // SetContext ties the blob's reads to ctx. A plain layer is decoded as it is read, and queues
 // for memory while many others are; that wait ends with ctx.
 func (b *Blob) SetContext(ctx context.Context) {
-	if layer, decoded := b.content.(*decodedLayer); decoded {
-		layer.ctx = ctx
+	if layer, decoded := b.content.(*blobread.DecodedLayer); decoded {
+		layer.SetContext(ctx)
 	}
 }
 
@@ -97,20 +98,20 @@ func (c *Catalog) findBlob(ctx context.Context, repository string, wanted digest
 }
 
 func (a *archive) openBlob(ctx context.Context, indexed *pack.Pack, entry catalog.Entry) (*Blob, error) {
-	if a.input.replaced(indexed.Origin.Stamp) {
+	if a.input.Replaced(indexed.Origin.Stamp) {
 		return nil, pack.ErrStale
 	}
 	stored := entry.Blob
 	if entry.DecodedFrom != "" {
 		stored = indexed.Blobs[entry.DecodedFrom].Blob
 	}
-	spans, err := openSpans(ctx, a.input, indexed, stored)
+	spans, err := blobread.OpenSpans(ctx, a.input, indexed, stored)
 	if err != nil {
 		return nil, err
 	}
 	blob := &Blob{Digest: entry.Digest, Size: entry.Size, MediaType: entry.MediaType, content: spans}
 	if entry.DecodedFrom != "" {
-		blob.content = &decodedLayer{ctx: a.indexer.ctx, budget: a.indexer.decoders, encoded: spans, stored: stored}
+		blob.content = a.indexer.decoders.Decode(a.indexer.ctx, spans, stored)
 	}
 	blob.cursor = io.NewSectionReader(blob.content, 0, blob.Size)
 	return blob, nil

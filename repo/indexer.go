@@ -12,11 +12,10 @@ import (
 	"runtime"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/localfile"
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/blobread"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 )
 
 // Indexer indexes archives into one cache directory, within one memory budget.
@@ -24,7 +23,7 @@ type Indexer struct {
 	cacheDir string
 	log      *slog.Logger
 	// decoders bounds the memory of the requests that decode a layer on the fly.
-	decoders *semaphore.Weighted
+	decoders *blobread.Decoders
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -47,7 +46,7 @@ func NewIndexer(cacheDir string, log *slog.Logger) *Indexer {
 	return &Indexer{
 		cacheDir: cacheDir,
 		log:      cmp.Or(log, slog.New(slog.DiscardHandler)),
-		decoders: semaphore.NewWeighted(decodingMemory),
+		decoders: blobread.NewDecoders(),
 		ctx:      ctx,
 		stop:     stop,
 		changed:  make(chan struct{}),
@@ -66,12 +65,7 @@ func (x *Indexer) Catalog(release *Release) *Catalog {
 			release:      release.Version(),
 			kind:         release.Info().Kind,
 			architecture: release.Info().Architecture,
-			input: fileInput{
-				size:     listed.Size,
-				byName:   source.IsDir(),
-				stamp:    func() (string, error) { return source.Stamp(listed.Path) },
-				openFile: func(ctx context.Context) (isotool.File, error) { return source.OpenFile(ctx, listed.Path) },
-			},
+			input:        input.InSource(source, listed.Path, listed.Size),
 		}))
 	}
 	return catalog
@@ -82,23 +76,18 @@ func (x *Indexer) Catalog(release *Release) *Catalog {
 func (x *Indexer) ExtraCatalog(path, architecture string) (*Catalog, error) {
 	extra := &archive{Archive: api.Archive{Group: GroupExtra, Path: path}, architecture: cmp.Or(architecture, runtime.GOARCH)}
 	if IsLayout(path) {
-		layout, err := newLayoutInput(path)
+		layout, size, err := input.Layout(path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		extra.input, extra.Size = layout, layout.size
+		extra.input, extra.Size = layout, size
 	} else {
 		file, err := localfile.Open(path)
 		if err != nil {
 			return nil, err
 		}
 		x.update(func() { x.extras = append(x.extras, file) })
-		extra.Size = file.Size()
-		extra.input = fileInput{
-			size:     file.Size(),
-			stamp:    func() (string, error) { return file.Stamp(), nil },
-			openFile: func(context.Context) (isotool.File, error) { return file.Open() },
-		}
+		extra.input, extra.Size = input.Standalone(file), file.Size()
 	}
 	return &Catalog{indexer: x, archives: []*archive{x.add(extra)}}, nil
 }

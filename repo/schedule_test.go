@@ -13,34 +13,37 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-// heldInput is an archive whose stream yields nothing until it is released.
-type heldInput struct {
-	input
+// blockedInput is an archive whose stream yields nothing until it is released.
+type blockedInput struct {
+	input.Archive
 	sample   []byte
 	archive  *bytes.Reader
 	released chan struct{}
 }
 
-func (h *heldInput) identify(context.Context) ([]byte, string, error) { return h.sample, "stamp", nil }
-func (h *heldInput) stream(context.Context) (io.ReadCloser, error)    { return io.NopCloser(h), nil }
+func (h *blockedInput) Identify(context.Context) ([]byte, string, error) {
+	return h.sample, "stamp", nil
+}
+func (h *blockedInput) Stream(context.Context) (io.ReadCloser, error) { return io.NopCloser(h), nil }
 
-func (h *heldInput) Read(p []byte) (int, error) {
+func (h *blockedInput) Read(p []byte) (int, error) {
 	<-h.released
 	return h.archive.Read(p)
 }
 
-// heldCatalog has four archives, largest first, each with the image "example.com/N:1".
-func heldCatalog(t *testing.T, windowLog byte) (*Catalog, []*heldInput) {
+// blockedCatalog has four archives, largest first, each with the image "example.com/N:1".
+func blockedCatalog(t *testing.T, windowLog byte) (*Catalog, []*blockedInput) {
 	catalog := &Catalog{indexer: NewIndexer(t.TempDir(), nil)}
 	t.Cleanup(func() { assert.NoError(t, catalog.indexer.Close()) })
-	var inputs []*heldInput
+	var inputs []*blockedInput
 	for i := range 4 {
 		saved := repotest.Archive{Images: []repotest.Image{{Name: fmt.Sprintf("example.com/%d:1", i)}}}
 		frameHeader := []byte{0x28, 0xb5, 0x2f, 0xfd, 0, (windowLog - 10) << 3}
-		inputs = append(inputs, &heldInput{sample: frameHeader, archive: bytes.NewReader(saved.Bytes()), released: make(chan struct{})})
+		inputs = append(inputs, &blockedInput{sample: frameHeader, archive: bytes.NewReader(saved.Bytes()), released: make(chan struct{})})
 		listed := api.Archive{Path: fmt.Sprint(i), Size: int64(1_000_000 - i), Images: saved.Names()}
 		catalog.archives = append(catalog.archives, catalog.indexer.add(&archive{Archive: listed, input: inputs[i]}))
 	}
@@ -60,7 +63,7 @@ const pending, building, ready = api.IndexPending, api.IndexBuilding, api.IndexR
 func TestAWantedArchiveGoesToTheFront(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	synctest.Test(t, func(t *testing.T) {
-		catalog, inputs := heldCatalog(t, 21)
+		catalog, inputs := blockedCatalog(t, 21)
 		assert.Equal(t, []api.IndexState{pending, pending, pending, pending}, statesOf(catalog))
 		catalog.Start()
 		assert.Equal(t, []api.IndexState{building, building, pending, pending}, statesOf(catalog))
@@ -83,7 +86,7 @@ func TestAWantedArchiveGoesToTheFront(t *testing.T) {
 func TestLargeWindowsTakeTurnsWhateverTheCores(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 	synctest.Test(t, func(t *testing.T) {
-		catalog, inputs := heldCatalog(t, 25)
+		catalog, inputs := blockedCatalog(t, 25)
 		catalog.Start()
 		assert.Equal(t, []api.IndexState{building, pending, pending, pending}, statesOf(catalog))
 		for _, input := range inputs {

@@ -1,4 +1,4 @@
-package repo
+package blobread
 
 import (
 	"bufio"
@@ -18,19 +18,35 @@ const (
 	decodeBuffer    = 256 << 10
 )
 
-// decodedLayer is a plain layer, decoded from its zstd blob as it is read. Reading at an
+// Decoders bounds the memory of all layers that are being decoded.
+type Decoders struct{ budget *semaphore.Weighted }
+
+// NewDecoders returns Decoders with the whole budget free.
+func NewDecoders() *Decoders { return &Decoders{semaphore.NewWeighted(decodingMemory)} }
+
+// Decode returns the plain form of a zstd blob, which takes over encoded. Its first read waits
+// for memory until ctx ends.
+func (d *Decoders) Decode(ctx context.Context, encoded *Spans, stored splice.Blob) *DecodedLayer {
+	return &DecodedLayer{ctx: ctx, budget: d.budget, encoded: encoded, stored: stored}
+}
+
+// DecodedLayer is a plain layer, decoded from its zstd blob as it is read. Reading at an
 // earlier offset starts over.
-type decodedLayer struct {
+type DecodedLayer struct {
 	ctx     context.Context
 	budget  *semaphore.Weighted
-	encoded *spanReader
+	encoded *Spans
 	stored  splice.Blob
 
 	decoder  *zstd.Decoder
 	position int64
 }
 
-func (d *decodedLayer) ReadAt(p []byte, off int64) (int, error) {
+// SetContext replaces the context that ends the wait for memory.
+func (d *DecodedLayer) SetContext(ctx context.Context) { d.ctx = ctx }
+
+// ReadAt implements io.ReaderAt for a range that lies within the layer.
+func (d *DecodedLayer) ReadAt(p []byte, off int64) (int, error) {
 	if err := d.moveTo(off); err != nil {
 		return 0, err
 	}
@@ -39,12 +55,13 @@ func (d *decodedLayer) ReadAt(p []byte, off int64) (int, error) {
 	return n, neverEOF(err)
 }
 
-func (d *decodedLayer) CopyRange(w io.Writer, off, n int64) (int64, error) {
+// CopyRange writes n bytes from off to w.
+func (d *DecodedLayer) CopyRange(w io.Writer, off, n int64) (int64, error) {
 	// io.CopyBuffer ignores the buffer if w has a ReadFrom method, so that is hidden.
 	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(d, off, n), make([]byte, decodeBuffer))
 }
 
-func (d *decodedLayer) moveTo(off int64) error {
+func (d *DecodedLayer) moveTo(off int64) error {
 	if d.decoder == nil || off < d.position {
 		if err := d.startOver(); err != nil {
 			return err
@@ -55,7 +72,7 @@ func (d *decodedLayer) moveTo(off int64) error {
 	return neverEOF(err)
 }
 
-func (d *decodedLayer) startOver() error {
+func (d *DecodedLayer) startOver() error {
 	if d.decoder == nil {
 		if err := d.budget.Acquire(d.ctx, d.memory()); err != nil {
 			return err
@@ -71,11 +88,12 @@ func (d *decodedLayer) startOver() error {
 	return d.decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(d.encoded, 0, d.stored.Size), decodeBuffer))
 }
 
-func (d *decodedLayer) memory() int64 {
+func (d *DecodedLayer) memory() int64 {
 	return decoderOverhead + int64(min(max(d.stored.Window, 0), splice.MaxWindow))
 }
 
-func (d *decodedLayer) Close() error {
+// Close gives the memory back and closes the files.
+func (d *DecodedLayer) Close() error {
 	if d.decoder != nil {
 		d.decoder.Close()
 		d.decoder = nil

@@ -1,4 +1,6 @@
-package repo
+// Package blobread reads the bytes of an indexed blob: from its spans in the archive and the
+// cache, and for a plain layer by decoding those.
+package blobread
 
 import (
 	"context"
@@ -7,12 +9,13 @@ import (
 	"slices"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
 )
 
-// spanReader reads a blob whose bytes lie partly in the archive and partly in the cache.
-type spanReader struct {
+// Spans reads a blob whose bytes lie partly in the archive and partly in the cache.
+type Spans struct {
 	spans          []splice.Span
 	cache, archive isotool.File
 	// at is the index of the span that was read last, and start is its offset in the blob. Reads
@@ -21,21 +24,23 @@ type spanReader struct {
 	start int64
 }
 
-func openSpans(ctx context.Context, from input, indexed *pack.Pack, blob splice.Blob) (*spanReader, error) {
+// OpenSpans opens the files that a blob lies in. A damaged cache is pack.ErrDamaged.
+func OpenSpans(ctx context.Context, from input.Archive, indexed *pack.Pack, blob splice.Blob) (*Spans, error) {
 	cache, err := indexed.OpenFor(blob)
 	if err != nil {
 		return nil, err
 	}
-	reader := &spanReader{spans: blob.Spans, cache: cache}
+	reader := &Spans{spans: blob.Spans, cache: cache}
 	if slices.ContainsFunc(blob.Spans, func(span splice.Span) bool { return !span.Cached }) {
-		if reader.archive, err = from.open(ctx); err != nil {
+		if reader.archive, err = from.Open(ctx); err != nil {
 			return nil, errors.Join(err, cache.Close())
 		}
 	}
 	return reader, nil
 }
 
-func (r *spanReader) ReadAt(p []byte, off int64) (int, error) {
+// ReadAt implements io.ReaderAt for a range that lies within the blob.
+func (r *Spans) ReadAt(p []byte, off int64) (int, error) {
 	n, err := r.eachPart(off, int64(len(p)), func(file isotool.File, offset, length int64) (int64, error) {
 		n, err := io.ReadFull(io.NewSectionReader(file, offset, length), p[:length])
 		p = p[n:]
@@ -44,14 +49,15 @@ func (r *spanReader) ReadAt(p []byte, off int64) (int, error) {
 	return int(n), err
 }
 
-func (r *spanReader) CopyRange(w io.Writer, off, n int64) (int64, error) {
+// CopyRange writes n bytes from off to w, with sendfile where it can.
+func (r *Spans) CopyRange(w io.Writer, off, n int64) (int64, error) {
 	return r.eachPart(off, n, func(file isotool.File, offset, length int64) (int64, error) {
 		return file.CopyRange(w, offset, length)
 	})
 }
 
 // eachPart maps n bytes of the blob from off, which must lie within it, to parts of files.
-func (r *spanReader) eachPart(off, n int64, use func(file isotool.File, offset, length int64) (int64, error)) (done int64, err error) {
+func (r *Spans) eachPart(off, n int64, use func(file isotool.File, offset, length int64) (int64, error)) (done int64, err error) {
 	if off < r.start {
 		r.at, r.start = 0, 0
 	}
@@ -72,7 +78,8 @@ func (r *spanReader) eachPart(off, n int64, use func(file isotool.File, offset, 
 	return done, err
 }
 
-func (r *spanReader) Close() error {
+// Close closes the files.
+func (r *Spans) Close() error {
 	if r.archive == nil {
 		return r.cache.Close()
 	}

@@ -1,0 +1,73 @@
+package input
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+)
+
+// layoutInput is an OCI layout directory, read as the archive that it would make.
+type layoutInput struct {
+	dir   fs.FS
+	stamp string
+}
+
+// Layout returns the OCI layout in dir as an archive, and the size of its files.
+func Layout(dir string) (archive Archive, size int64, err error) {
+	layout := layoutInput{dir: os.DirFS(dir)}
+	listing := sha256.New()
+	err = fs.WalkDir(layout.dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			size += info.Size()
+			fmt.Fprintln(listing, name, info.Size(), info.ModTime().UnixNano())
+		}
+		return err
+	})
+	layout.stamp = fmt.Sprintf("%x", listing.Sum(nil))
+	return layout, size, err
+}
+
+func (l layoutInput) Identify(context.Context) ([]byte, string, error) {
+	index, err := l.dir.Open(ocispec.ImageIndexFile)
+	if err != nil {
+		return nil, "", err
+	}
+	defer index.Close()
+	sample, err := io.ReadAll(io.LimitReader(index, sampleSize))
+	return sample, l.stamp, err
+}
+
+// Stream wraps the tar in uncompressed gzip. The tar exists only in this stream, and the wrapper
+// makes the indexer copy every blob into the cache instead of pointing into it.
+func (l layoutInput) Stream(context.Context) (io.ReadCloser, error) {
+	reader, writer := io.Pipe()
+	wrapper, err := gzip.NewWriterLevel(writer, gzip.NoCompression)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		archive := tar.NewWriter(wrapper)
+		writer.CloseWithError(errors.Join(archive.AddFS(l.dir), archive.Close(), wrapper.Close()))
+	}()
+	return reader, nil
+}
+
+func (layoutInput) Replaced(string) bool { return false }
+
+func (layoutInput) Open(context.Context) (isotool.File, error) {
+	return nil, errors.New("an OCI layout has no archive file")
+}
