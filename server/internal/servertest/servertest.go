@@ -24,8 +24,11 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
 
-// OldSample and NewSample are two small releases. repotest.SampleISO holds the newer one.
-var OldSample, NewSample = repotest.Sample()
+// These are two small releases. repotest.SampleISO holds the newer one.
+var (
+	OldSample, _ = repotest.Sample()
+	_, NewSample = repotest.Sample()
+)
 
 // These paths exist on a server of the sample ISO.
 const (
