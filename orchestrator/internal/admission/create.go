@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
@@ -38,9 +37,6 @@ var overrides = map[string]string{
 	"single-replica-detached": "accept the risk with the annotation " + upgradeplan.AnnotationSkipDetachedVolume,
 	"vm-migration":            "set spec.restoreVM to have them stopped and started again",
 }
-
-// Enumerate is namelist.Join.
-func Enumerate(names []string) string { return namelist.Join(names) }
 
 // CheckCreate returns every reason why the plan may not start now. It returns an error if the
 // cluster could not be read.
