@@ -134,7 +134,7 @@ func TestURLErrorsGiveTheNextStepAndNoSecret(t *testing.T) {
 		"does not answer Range": ignoringRange,
 		"check the credentials": answering(http.StatusUnauthorized),
 		"404 Not Found":         answering(http.StatusNotFound),
-		"EOF":                   func(http.ResponseWriter, *http.Request, http.HandlerFunc) { panic(http.ErrAbortHandler) },
+		"closed the connection": func(http.ResponseWriter, *http.Request, http.HandlerFunc) { panic(http.ErrAbortHandler) },
 	} {
 		o.behave(m)
 		_, err := Open(t.Context(), location, Options{retry: quickRetries})

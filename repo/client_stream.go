@@ -8,11 +8,11 @@ import (
 	"net/http"
 	"net/url"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
-
-import ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 // OpenBlob streams a layer, config or manifest of the named image from offset on. It resumes a
 // broken transfer and waits out a 503. Checking the digest is left to the caller.
@@ -56,7 +56,7 @@ type stream struct {
 
 func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = s.withLocation(err)
 	}
 	return n, err

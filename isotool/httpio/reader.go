@@ -68,7 +68,7 @@ func (r *Reader) Version() Version { return r.request.Version }
 // length, only that can tell a closed connection from the end of the file.
 func (r *Reader) ExpectAtLeast(size int64) { r.minSize = size }
 
-// Read implements io.Reader.
+// Read implements io.Reader. Its error matches io.EOF only when all the bytes have arrived.
 func (r *Reader) Read(p []byte) (n int, err error) {
 	for n == 0 && len(p) > 0 && r.err == nil {
 		if r.broken != nil {
@@ -133,7 +133,7 @@ func (r *Reader) resume() error {
 func (r *Reader) connect() error {
 	response, err := get(r.ctx, r.request.Client, r.request.URL, r.rangeHeader())
 	if err != nil {
-		return err
+		return explainCut(err)
 	}
 	body, err := r.bodyOf(response)
 	if body != response.Body {
@@ -142,7 +142,7 @@ func (r *Reader) connect() error {
 	if err == nil {
 		r.body, r.bodyStart, r.broken = body, r.request.Offset, nil
 	}
-	return err
+	return explainCut(err)
 }
 
 func (r *Reader) rangeHeader() http.Header {
@@ -212,5 +212,5 @@ func (r *Reader) seek(response *http.Response) error {
 	}
 	// Some proxies drop the Range header, and some caches start at an earlier block boundary.
 	_, err := io.CopyN(io.Discard, response.Body, offset-start)
-	return explainCut(err)
+	return err
 }

@@ -48,19 +48,20 @@ func TestReader(t *testing.T) {
 		want         string
 		err          error
 	}{
-		"resumes":                   {Request{}, cut, proper, content, nil},
-		"Range is dropped":          {Request{}, cut, withRange(""), content, nil},
-		"range starts early":        {Request{}, cut, withRange("bytes=2-"), content, nil},
-		"range ends early":          {Request{Offset: 2}, withRange("bytes=2-5"), proper, content[2:], nil},
-		"range ends late":           {Request{Offset: 2, End: 5}, withRange("bytes=2-"), nil, content[2:5], nil},
-		"End is past the file":      {Request{End: 100}, proper, nil, content, nil},
-		"Offset is at the end":      {Request{Offset: 10}, proper, nil, "", nil},
-		"range starts late":         {Request{}, cut, withRange("bytes=5-"), content[:4], ErrWrongRange},
-		"new ETag":                  {Request{}, cut, serving(`"b"`, "abcdefghij"), content[:4], ErrChanged},
-		"new weak ETag":             {Request{}, cutAfterFour(`W/"a"`), serving(`W/"b"`, "abcdefghij"), content[:4], ErrChanged},
-		"new size":                  {Request{}, cut, serving(`"a"`, content+"x"), content[:4], ErrChanged},
-		"shrunk to the offset":      {Request{}, cut, serving(`"a"`, content[:4]), content[:4], ErrChanged},
-		"breaks without a new byte": {Request{}, cut, cut, content[:4], errClosedEarly},
+		"resumes":                    {Request{}, cut, proper, content, nil},
+		"Range is dropped":           {Request{}, cut, withRange(""), content, nil},
+		"range starts early":         {Request{}, cut, withRange("bytes=2-"), content, nil},
+		"range ends early":           {Request{Offset: 2}, withRange("bytes=2-5"), proper, content[2:], nil},
+		"range ends late":            {Request{Offset: 2, End: 5}, withRange("bytes=2-"), nil, content[2:5], nil},
+		"End is past the file":       {Request{End: 100}, proper, nil, content, nil},
+		"Offset is at the end":       {Request{Offset: 10}, proper, nil, "", nil},
+		"range starts late":          {Request{}, cut, withRange("bytes=5-"), content[:4], ErrWrongRange},
+		"new ETag":                   {Request{}, cut, serving(`"b"`, "abcdefghij"), content[:4], ErrChanged},
+		"new weak ETag":              {Request{}, cutAfterFour(`W/"a"`), serving(`W/"b"`, "abcdefghij"), content[:4], ErrChanged},
+		"new size":                   {Request{}, cut, serving(`"a"`, content+"x"), content[:4], ErrChanged},
+		"shrunk to the offset":       {Request{}, cut, serving(`"a"`, content[:4]), content[:4], ErrChanged},
+		"hangs up without an answer": {Request{}, cut, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, content[:4], errClosedEarly},
+		"breaks without a new byte":  {Request{}, cut, cut, content[:4], errClosedEarly},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32

@@ -142,7 +142,7 @@ func (t *transfer) receive(reader *httpio.Reader) error {
 			return err
 		}
 		t.Progress(t.partial.length, max(reader.Version().Size, volumeSize, t.partial.length))
-		if readErr == io.EOF {
+		if errors.Is(readErr, io.EOF) {
 			// A server may tell the size only when it is asked for the rest.
 			return t.checkSize(t.partial.length, volumeSize)
 		} else if readErr != nil {
