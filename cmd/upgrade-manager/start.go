@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 
@@ -134,6 +135,10 @@ func (f startFlags) version(ctx context.Context, source string, given func(flag 
 	version, err := fetch.Resolve(ctx, client, source, checksum)
 	if errors.Is(err, httpio.ErrInvalidURL) {
 		return version, cli.WrongUsage(err)
+	}
+	// This advice is not in the table, because --ca-file does not help with the API server's certificate.
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return version, fmt.Errorf("%w; give the server's CA with --ca-file", err)
 	}
 	return version, err
 }
