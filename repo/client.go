@@ -85,6 +85,13 @@ func (c *Client) Status(ctx context.Context) (status api.Status, err error) {
 	return status, err
 }
 
+// Programs lists the builds of isotool that nodes can download from the repo. A repo that is too
+// old to offer any answers with a *StatusError of 404.
+func (c *Client) Programs(ctx context.Context) (programs api.Programs, err error) {
+	err = c.Get(ctx, "programs", &programs)
+	return programs, err
+}
+
 // Get decodes the answer of an API route, such as "cleanup?from=v1.7.1", into out. The
 // route may also begin with /api/v1/.
 func (c *Client) Get(ctx context.Context, route string, out any) error {

@@ -28,6 +28,11 @@ type Config struct {
 	Releases []Release
 	// Extras are image archives, OCI layouts, Helm charts, or directories of those.
 	Extras []string
+	// Programs are Linux builds of isotool that nodes may download, one for each architecture.
+	Programs []string
+	// OfferExecutable also offers the running executable as isotool, on Linux, unless Programs has
+	// one for its architecture. Only a program that takes isotool's command line should set it.
+	OfferExecutable bool
 	// CacheDir defaults to repo.DefaultCacheDir.
 	CacheDir string
 	// LazyIndex delays indexing until a request needs it.

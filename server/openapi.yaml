@@ -69,6 +69,16 @@ paths:
           description: The record, sampled once a second
           content:
             application/json: {schema: {$ref: "#/components/schemas/Activity"}}
+  /api/v1/programs:
+    get:
+      summary: The builds of isotool that nodes can download
+      description: The first request waits while the files are hashed.
+      responses:
+        "200":
+          description: At most one for each architecture
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Programs"}}
+        "500": {$ref: "#/components/responses/ProgramUnreadable"}
   /api/v1/files:
     get:
       summary: A directory of the ISO
@@ -165,6 +175,7 @@ components:
     NoDirectory: {description: The path leads to no directory that the server may read, content: *error}
     TooLarge: {description: The body is over 4 MiB, content: *error}
     Unreadable: {description: The earlier version's list cannot be read, content: *error}
+    ProgramUnreadable: {description: A program's file cannot be read or has been overwritten, content: *error}
     NotReady:
       description: The checksum or the index is not ready yet
       headers:
@@ -355,6 +366,23 @@ components:
         bytesPerSecond: {$ref: "#/components/schemas/Bytes"}
         started: {type: string, format: date-time}
         idleSeconds: {type: integer}
+    Programs:
+      type: object
+      required: [programs]
+      properties:
+        programs:
+          type: array
+          items:
+            type: object
+            required: [os, architecture, version, path, size, digest, dynamic]
+            properties:
+              os: {type: string}
+              architecture: {type: string}
+              version: {type: string, description: Empty if the file does not record it}
+              path: {type: string, description: "To be added to the server's URL, with or without /releases/VERSION"}
+              size: {$ref: "#/components/schemas/Bytes"}
+              digest: {$ref: "#/components/schemas/Digest"}
+              dynamic: {type: boolean, description: "It is linked dynamically, and so may not run on a node"}
     Directory:
       type: object
       required: [entries]

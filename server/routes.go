@@ -13,6 +13,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/files"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/health"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/programs"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/registry"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/telemetry"
@@ -66,6 +67,7 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 	get(telemetry.RouteAPI, "/api/v1/status", v1.Status)
 	get(telemetry.RouteAPI, "/api/v1/misses", v1.Misses)
 	get(telemetry.RouteAPI, "/api/v1/activity", v1.Activity)
+	get(telemetry.RouteAPI, "/api/v1/programs", s.programs.List)
 	get(telemetry.RouteAPI, "/api/v1/files", verified(v1.Directory))
 	get(telemetry.RouteAPI, "/api/v1/release", verified(v1.Release))
 	get(telemetry.RouteAPI, "/api/v1/images", verified(v1.Images))
@@ -78,6 +80,7 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 	get(telemetry.RouteISO, "/iso/{name}", release.ISO)
 	get(telemetry.RouteISO, "/version.yaml", release.Version)
 	get(telemetry.RouteCharts, "/charts{name:(?:/[^/]*)?}", s.charts.Serve)
+	get(telemetry.RoutePrograms, programs.Prefix+"{name}", s.programs.Download)
 
 	get(telemetry.RouteMetrics, "/metrics", s.observer.Metrics)
 	get(telemetry.RoutePage, "/", web.Page)

@@ -25,6 +25,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/charts"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/programs"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/registry"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/reqinfo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/telemetry"
@@ -44,6 +45,7 @@ type Server struct {
 	indexer   *repo.Indexer
 	endpoints endpoint.Set
 	charts    *charts.Repository
+	programs  programs.Offer
 	misses    registry.Misses
 	activity  *activity.Record
 	observer  *telemetry.Observer
@@ -83,6 +85,9 @@ func New(config Config) (*Server, error) {
 }
 
 func (s *Server) setUp() (err error) {
+	if err := s.setUpPrograms(); err != nil {
+		return err
+	}
 	if err := s.setUpContent(); err != nil {
 		return err
 	}
@@ -95,6 +100,18 @@ func (s *Server) setUp() (err error) {
 	s.observer = telemetry.NewObserver(s.config.Version, s.endpoints, s.activity, s.log)
 	s.handler, err = s.newHandler()
 	return err
+}
+
+func (s *Server) setUpPrograms() error {
+	for _, path := range s.config.Programs {
+		if err := s.programs.AddFile(path, s.log); err != nil {
+			return err
+		}
+	}
+	if s.config.OfferExecutable {
+		s.programs.AddRunning(s.config.Version, s.log)
+	}
+	return nil
 }
 
 // setUpContent opens the extras, for the architecture of the newest release, and gives each
@@ -153,7 +170,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) Close() error {
 	s.stop(http.ErrServerClosed)
 	s.background.Wait()
-	return s.indexer.Close()
+	return errors.Join(s.indexer.Close(), s.programs.Close())
 }
 
 // Releases lists what is served, newest first. The first is also served at the root.

@@ -48,6 +48,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.externalURL, "external-url", "", "the `URL` by which clients reach the server through a proxy")
 	flags.StringVar(&f.ifMatch, "if-match", "", "serve a URL only while it has this ETag or Last-Modified `VALIDATOR`")
 	flags.StringArrayVar(&f.config.Extras, "extra", nil, "also serve the image archive, OCI layout, Helm chart or folder of those at `PATH`")
+	flags.StringArrayVar(&f.config.Programs, "program", nil, "offer nodes the Linux isotool in `FILE`, if this one is for another OS or architecture; may be repeated")
 	flags.StringVar(&f.config.CertFile, "tls-cert", "", "serve TLS with the PEM certificate in `FILE`")
 	flags.StringVar(&f.config.KeyFile, "tls-key", "", "the certificate's key `FILE`")
 	flags.StringVar(&f.config.HtpasswdFile, "htpasswd", "", "require a user and password from this htpasswd `FILE`, except on the health routes")
@@ -114,6 +115,7 @@ func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
 	config := f.config
 	config.CacheDir, config.Version, config.Logger = *f.cacheDir, cli.Version(version), cli.NewLogger(cmd)
 	config.LazyIndex, config.OriginalLayers = *f.index == "lazy", *f.layers == "original"
+	config.OfferExecutable = true
 	if config.StallAfter < time.Second {
 		return config, cli.WrongUsage(errors.New("--stall-after must be 1s or more"))
 	}

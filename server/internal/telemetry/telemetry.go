@@ -20,6 +20,7 @@ const (
 	RouteFiles    = "files"
 	RouteISO      = "iso"
 	RouteCharts   = "charts"
+	RoutePrograms = "programs"
 	RouteAPI      = "api"
 	RouteRegistry = "registry"
 	RouteManifest = "manifest"
