@@ -76,3 +76,11 @@ func (p *Progress) Describe(run Run, activity string) string {
 	}
 	return activity
 }
+
+// Line returns the last progress line of the run's pod, or "" if none has been read.
+func (p *Progress) Line(run Run) string {
+	if run.Pod == nil {
+		return ""
+	}
+	return p.byPod[run.Pod.UID].text
+}
