@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -52,8 +53,8 @@ func (m Mirror) address() string {
 	if err != nil {
 		return ""
 	}
-	path := strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), repo.FilesPrefix)
-	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: path}).String()
+	base := strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), repo.FilesPrefix)
+	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: base}).String()
 }
 
 func (m Mirror) credentials() (username, password string) {
@@ -96,13 +97,7 @@ func (m Mirror) programs(ctx context.Context) (map[string]program, error) {
 	if err != nil {
 		return nil, err
 	}
-	var listed struct {
-		Programs []struct {
-			OS, Architecture string
-			Digest           digest.Digest
-		}
-	}
-	err = client.Get(ctx, "programs", &listed)
+	listed, err := client.Programs(ctx)
 	if status, refused := errors.AsType[*repo.StatusError](err); refused && status.Code == http.StatusNotFound {
 		return nil, fmt.Errorf("%s does not serve the program that the nodes must run; serve the release with the isotool that came with this program", client.URL())
 	}
@@ -112,7 +107,7 @@ func (m Mirror) programs(ctx context.Context) (map[string]program, error) {
 	programs := map[string]program{}
 	for _, build := range listed.Programs {
 		if build.OS == "linux" && build.Digest.Validate() == nil && build.Digest.Algorithm() == digest.SHA256 {
-			programs[build.Architecture] = program{url: m.address() + "/programs/isotool-linux-" + build.Architecture, digest: build.Digest}
+			programs[build.Architecture] = program{url: m.address() + path.Clean("/"+build.Path), digest: build.Digest}
 		}
 	}
 	return programs, nil

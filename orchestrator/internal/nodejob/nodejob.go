@@ -37,8 +37,8 @@ type Runner struct {
 }
 
 // New returns a Runner that reaches the cluster as config says.
-func New(config *rest.Config, options client.Options, mirror Mirror) (Runner, error) {
-	api, err := client.New(config, options)
+func New(config *rest.Config, mirror Mirror) (Runner, error) {
+	api, err := client.New(config, client.Options{})
 	if err != nil {
 		return Runner{}, err
 	}
@@ -65,8 +65,9 @@ type Task struct {
 	Timeout time.Duration
 	// Lock is set for a task that changes nodes. Its Jobs are removed by whoever takes the lock next.
 	Lock *Lock
-	// Guard, if set, is asked again and again while Jobs run. An error from it ends the task.
-	Guard func(context.Context) error
+	// Guard, if set, is asked again and again while Jobs run. A refusal ends the task. While it
+	// cannot tell, no further Job starts.
+	Guard func(context.Context) (refusal, err error)
 	// OnProgress, if set, is told each change in what a node is doing.
 	OnProgress func(node, activity string)
 	// OnResult, if set, is told each node's result as soon as it is known.

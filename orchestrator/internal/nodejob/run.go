@@ -115,7 +115,14 @@ func (b *batch) step(ctx context.Context) (bool, error) {
 	// A request to an API server that has gone silent must not hang the run.
 	ctx, cancel := context.WithTimeout(ctx, outagePatience)
 	defer cancel()
-	runs, err := b.jobs.List(ctx, b.selector())
+	var runs map[string]jobs.Run
+	refusal, err := b.survey(ctx)
+	if refusal != nil {
+		return false, refusal
+	}
+	if err == nil {
+		runs, err = b.jobs.List(ctx, b.selector())
+	}
 	if err != nil {
 		if b.created == 0 || time.Since(b.lastAnswer) > outagePatience {
 			return false, err
@@ -123,9 +130,6 @@ func (b *batch) step(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	b.lastAnswer = time.Now()
-	if err := b.survey(ctx); err != nil {
-		return false, err
-	}
 	b.follow(ctx, runs)
 	for _, n := range b.nodes {
 		if n.result == nil && n.job == "" && (b.task.Concurrency <= 0 || len(b.running()) < b.task.Concurrency) {
@@ -142,28 +146,29 @@ func (b *batch) running() []*nodeRun {
 }
 
 // survey asks the task's guard, and refreshes what is known of the nodes.
-func (b *batch) survey(ctx context.Context) error {
+func (b *batch) survey(ctx context.Context) (refusal, err error) {
 	if time.Since(b.lastSurvey) < surveyInterval {
-		return nil
+		return nil, nil
 	}
-	b.lastSurvey = time.Now()
 	if b.task.Guard != nil {
-		if err := b.task.Guard(ctx); err != nil {
-			return err
+		if refusal, err := b.task.Guard(ctx); refusal != nil || err != nil {
+			return refusal, err
 		}
 	}
 	nodes, err := harvester.ListNodes(ctx, b.Client)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	names := nodes.Names()
 	for _, n := range b.nodes {
 		// A node that has left the cluster has no condition, and so is not Ready.
 		n.node.Status.Conditions = nil
-		if i := slices.Index(nodes.Names(), n.node.Name); i >= 0 {
+		if i := slices.Index(names, n.node.Name); i >= 0 {
 			n.node = nodes[i]
 		}
 	}
-	return nil
+	b.lastSurvey = time.Now()
+	return nil, nil
 }
 
 func (b *batch) tell(n *nodeRun, activity string) {
