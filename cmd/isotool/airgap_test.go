@@ -45,8 +45,8 @@ func newReleaseSite(t *testing.T) *releaseSite {
 	s.put(t, s.iso, string(s.image))
 	s.put(t, "version.yaml", s.version(s.url+s.iso))
 	s.put(t, "sums.sha512", fmt.Sprintf("%x  %s\r\n%s  %s\r\n", sha512.Sum512(nil), strings.Replace(s.iso, ".iso", "-net-install.iso", 1), s.sum, s.iso))
-	t.Setenv(usernameVariable, "admin")
-	t.Setenv(passwordVariable, "hunter2")
+	t.Setenv(cli.UsernameVariable, "admin")
+	t.Setenv(cli.PasswordVariable, "hunter2")
 	return s
 }
 
@@ -100,7 +100,7 @@ func TestFetchKeepsCredentialsFromAHostThatADownloadNames(t *testing.T) {
 
 func TestPasswordFromAFileOrTheURLIsNeverShown(t *testing.T) {
 	s := newReleaseSite(t)
-	t.Setenv(passwordVariable, "wrong")
+	t.Setenv(cli.PasswordVariable, "wrong")
 	assert.Equal(t, cli.ExitDone, runIsotool(t, "ls", s.url+s.iso, "--password-file", s.put(t, "password", "\ufeffhunter2 \r\n \r\n")).code)
 	withPassword := strings.Replace(s.url, "://", "://admin:hunter2@", 1)
 	assert.Equal(t, cli.ExitDone, runIsotool(t, "fetch", withPassword+"version.yaml", t.TempDir()).code)

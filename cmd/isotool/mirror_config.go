@@ -33,11 +33,11 @@ Changing the Setting can restart RKE2 on every node.`,
 	flags.BoolVar(&m.InsecureSkipVerify, "insecure-skip-verify", false, "make nodes accept any certificate from the server")
 	flags.Lookup("ca-file").Usage = "the path, on the nodes, of the `FILE` with the server's CA"
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if *merge == "-" && client.passwordFile == "-" {
+		if *merge == "-" && client.PasswordFile == "-" {
 			return cli.WrongUsage(errors.New("--merge and --password-file cannot both read stdin"))
 		}
-		m.URL, m.NodeCAFile = args[0], client.caFile
-		if m.Username, m.Password, err = client.credentials(cmd); err != nil {
+		m.URL, m.NodeCAFile = args[0], client.CAFile
+		if m.Username, m.Password, err = client.Credentials(cmd); err != nil {
 			return err
 		}
 		var existing string

@@ -55,16 +55,16 @@ only; a SOURCE URL carries its own.`,
 		}
 		target.PlainHTTP = target.PlainHTTP || *plainHTTP
 		opts := push.Options{OriginalLayers: *layers == "original", Jobs: *jobs}
-		if opts.Username, opts.Password, err = client.credentials(cmd); err != nil {
+		if opts.Username, opts.Password, err = client.Credentials(cmd); err != nil {
 			return err
 		}
-		httpClient, err := isotool.NewHTTPClient(isotool.ClientOptions{CAFile: client.caFile, StallTimeout: push.StallTimeout})
+		httpClient, err := isotool.NewHTTPClient(isotool.ClientOptions{CAFile: client.CAFile, StallTimeout: push.StallTimeout})
 		if err != nil {
 			return err
 		}
 		defer httpClient.CloseIdleConnections()
 		opts.Transport = httpClient.Transport
-		sourceClient := &clientFlags{caFile: client.caFile, anonymous: true}
+		sourceClient := &clientFlags{cli.ServerFlags{CAFile: client.CAFile, Anonymous: true}}
 		return withImages(cmd, sourceClient, *cacheDir, args[0], args[2:], func(catalog *repo.Catalog, images []string) error {
 			report := pushReport{DryRun: *dryRun, target: target}
 			if report.Plan, err = push.NewPlan(cmd.Context(), catalog, images, target); err != nil {

@@ -2,10 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
-	"net/url"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -14,64 +11,25 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
-)
-
-// There is no --password flag, since every user of a machine can read command lines.
-const (
-	usernameVariable = "ISOTOOL_USERNAME"
-	passwordVariable = "ISOTOOL_PASSWORD"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 )
 
 // clientFlags are the flags of every verb that may talk to a server.
-type clientFlags struct {
-	caFile       string
-	username     string
-	passwordFile string
-	// anonymous keeps the environment's credentials from a server that they are not meant for.
-	anonymous bool
-	// password is the content of passwordFile. It is kept because stdin can be read only once.
-	password string
-}
+type clientFlags struct{ cli.ServerFlags }
 
 func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f := &clientFlags{}
-	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "also trust the certificate authorities in this PEM `FILE`")
-	cmd.Flags().StringVar(&f.username, "username", "", "present this user `NAME` to the server (default $"+usernameVariable+")")
-	cmd.Flags().StringVar(&f.passwordFile, "password-file", "", "read its password from `FILE`, or - for stdin (default $"+passwordVariable+")")
+	f.AddTo(cmd)
 	return f
 }
 
-// credentials returns those of the flags or the environment; both are empty if there are none.
-func (f *clientFlags) credentials(cmd *cobra.Command) (username, password string, err error) {
-	if f.passwordFile != "" && f.password == "" {
-		if f.password, err = cli.ReadPassword(cmd, f.passwordFile); err != nil {
-			return "", "", err
-		}
-	}
-	username, password = cmp.Or(f.username, os.Getenv(usernameVariable)), cmp.Or(f.password, os.Getenv(passwordVariable))
-	switch {
-	case username == "" && password != "":
-		return "", "", cli.WrongUsage(errors.New("a password needs --username"))
-	case username != "" && password == "":
-		return "", "", cli.WrongUsage(errors.New("--username needs --password-file or $" + passwordVariable))
-	}
-	return username, password, nil
-}
-
 // httpClient returns a client that presents credentials to the host of location and no other.
-// Credentials in the URL take precedence over those of the flags.
 func (f *clientFlags) httpClient(cmd *cobra.Command, location string) (*http.Client, error) {
-	opts := isotool.ClientOptions{CAFile: f.caFile, Origin: location}
-	if u, err := url.Parse(location); err == nil && isotool.IsURL(location) {
-		opts.Username = u.User.Username()
-		opts.Password, _ = u.User.Password()
-		if u.User == nil && !f.anonymous {
-			if opts.Username, opts.Password, err = f.credentials(cmd); err != nil {
-				return nil, err
-			}
-		}
+	options, err := f.ClientOptions(cmd, location)
+	if err != nil {
+		return nil, err
 	}
-	return isotool.NewHTTPClient(opts)
+	return httpio.NewClient(options)
 }
 
 // clientFor returns the client with which to read target, or nil if that is not a URL. If the

@@ -64,6 +64,6 @@ func TestPasswordsKeepEveryCharacter(t *testing.T) {
 
 	assert.Empty(t, runIsotool(t, "ls", inURL).stderr)
 	assert.Empty(t, runIsotool(t, "ls", location, "--username", "admin", "--password-file", file).stderr)
-	t.Setenv(passwordVariable, password)
+	t.Setenv(cli.PasswordVariable, password)
 	assert.Empty(t, runIsotool(t, "ls", location, "--username", "admin").stderr)
 }
