@@ -3,14 +3,11 @@ package preload
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -22,60 +19,93 @@ type NodeCleanup struct {
 	// Removals has one entry for each image, with its names in the order in which they must
 	// go. Tags come last, so that a run that is killed leaves a name that the next one finds.
 	Removals [][]string
+	// Unmatched holds the names to keep that match nothing on the node.
+	Unmatched []string
+	// UpgradeAhead, if not "", says why the node seems to await an upgrade. The images that we
+	// pinned are then kept, and so must our pins and the staged archives be.
+	UpgradeAhead string
 }
 
-// NormalizeKeep returns the form in which DecideCleanup takes an entry of its keep list:
-// an image ID, a full name, or a bare repository, which stands for all its tags.
-func NormalizeKeep(name string) (string, error) {
-	name = strings.TrimSpace(name)
-	if isID(name) && digest.Digest(name).Validate() == nil {
-		return name, nil
-	}
-	full, err := metadata.NormalizeName(name)
-	if _, tag := metadata.SplitName(name); err == nil && tag == "" {
-		return repositoryOf(full), nil
-	}
-	return full, err
-}
-
-// ParseKeepList reads a file in the form of an image list, each line as NormalizeKeep takes it.
-func ParseKeepList(r io.Reader) ([]string, error) { return metadata.ParseList(r, NormalizeKeep) }
-
-// DecideCleanup decides which of a node's names a cleanup list may remove. It refuses a
-// list whose Current is not as the repo wrote it.
+// DecideCleanup is PlanCleanup with nothing but names to keep.
 func DecideCleanup(list api.Cleanup, inv Inventory, keep []string) (NodeCleanup, error) {
-	if err := checkCurrentDigest(list); err != nil {
+	return PlanCleanup(list, inv, CleanupScope{Keep: keep})
+}
+
+// PlanCleanup decides which of a node's names a cleanup list may remove. It refuses a list whose
+// Current is not as the repo wrote it, and can fail with ErrNearMiss or ErrUnknownRelease.
+func PlanCleanup(list api.Cleanup, inv Inventory, scope CleanupScope) (NodeCleanup, error) {
+	rules, err := newCleanupRules(list, inv, scope)
+	if err != nil {
 		return NodeCleanup{}, err
 	}
-	rules := cleanupRules{
-		list: list, current: set.Of(list.Current), keep: set.Of(keep), users: inv.containerByImage(),
-		candidates: set.Of(slices.Concat(list.Remove, list.Retained)),
+	digestsByName := map[string][]string{}
+	for name, image := range inv.Images {
+		digestsByName[name] = image.digests()
 	}
+	unmatched, err := rules.markKept(scope, digestsByName)
+	if err != nil {
+		return NodeCleanup{}, err
+	}
+	cleanup := rules.decideAll(inv)
+	if err := checkNearMisses(list, unmatched, cleanup.Removals, digestsByName); err != nil {
+		return NodeCleanup{}, err
+	}
+	for _, name := range unmatched {
+		cleanup.Unmatched = append(cleanup.Unmatched, name.Text)
+	}
+	return cleanup, nil
+}
+
+type cleanupRules struct {
+	list       api.Cleanup
+	candidates set.Set[string]
+	// releaseOf gives a release that needs a name, and kept the reason why the scope keeps one.
+	releaseOf, kept map[string]string
+	users           map[digest.Digest]string
+	upgradeAhead    string
+}
+
+func newCleanupRules(list api.Cleanup, inv Inventory, scope CleanupScope) (*cleanupRules, error) {
+	if err := checkCurrentDigest(list); err != nil {
+		return nil, err
+	}
+	r := &cleanupRules{
+		list: list, candidates: set.Of(slices.Concat(list.Remove, list.Retained)),
+		releaseOf: map[string]string{}, kept: map[string]string{}, users: inv.containerByImage(),
+	}
+	for _, name := range list.Current {
+		r.releaseOf[name] = list.To
+	}
+	if scope.BeforeUpgrade(list) {
+		r.upgradeAhead = fmt.Sprintf("this node runs %s and is not on %s yet", scope.NodeRelease, list.To)
+		return r, r.spareInstalled(scope.NodeRelease)
+	}
+	if name := laterReleaseImage(list, inv); name != "" {
+		r.upgradeAhead = fmt.Sprintf("%s shows that a release after %s is staged", name, list.To)
+	}
+	return r, nil
+}
+
+func (r *cleanupRules) decideAll(inv Inventory) NodeCleanup {
 	byIdentity := map[digest.Digest][]NodeImage{}
 	for _, name := range slices.Sorted(maps.Keys(inv.Images)) {
 		image := inv.Images[name]
 		byIdentity[image.identity()] = append(byIdentity[image.identity()], image)
 	}
-	cleanup := NodeCleanup{Decisions: []api.CleanupDecision{}}
+	cleanup := NodeCleanup{Decisions: []api.CleanupDecision{}, UpgradeAhead: r.upgradeAhead}
 	for _, id := range slices.Sorted(maps.Keys(byIdentity)) {
-		decisions, removals := rules.decide(byIdentity[id])
+		decisions, removals := r.decide(byIdentity[id])
 		cleanup.Decisions = append(cleanup.Decisions, decisions...)
 		if len(removals) > 0 {
 			cleanup.Removals = append(cleanup.Removals, removals)
 		}
 	}
 	slices.SortFunc(cleanup.Decisions, func(a, b api.CleanupDecision) int { return cmp.Compare(a.Name, b.Name) })
-	return cleanup, nil
-}
-
-type cleanupRules struct {
-	list                      api.Cleanup
-	current, candidates, keep set.Set[string]
-	users                     map[digest.Digest]string
+	return cleanup
 }
 
 // decide makes the decisions for all names of one image.
-func (r cleanupRules) decide(names []NodeImage) (decisions []api.CleanupDecision, removals []string) {
+func (r *cleanupRules) decide(names []NodeImage) (decisions []api.CleanupDecision, removals []string) {
 	var going, aliases []string
 	for _, image := range names {
 		if !isTag(image.Name) && (isID(image.Name) || !r.candidates[image.Name]) {
@@ -104,34 +134,41 @@ func (r cleanupRules) decide(names []NodeImage) (decisions []api.CleanupDecision
 }
 
 // remainingName returns a name under which the image stays on the node, or "" if it goes.
-func (r cleanupRules) remainingName(kept []api.CleanupDecision, aliases, going []string) string {
+func (r *cleanupRules) remainingName(kept []api.CleanupDecision, aliases, going []string) string {
 	if len(kept) > 0 {
 		return kept[0].Name
 	}
 	for _, alias := range aliases {
 		// A digest name in another repository was pulled by someone else.
 		ours := slices.ContainsFunc(going, func(name string) bool { return repositoryOf(name) == repositoryOf(alias) })
-		if !isID(alias) && (!ours || r.current[alias]) {
+		if !isID(alias) && (!ours || r.isReleased(alias)) {
 			return alias
 		}
 	}
 	return ""
 }
 
+func (r *cleanupRules) isReleased(name string) bool {
+	_, ok := r.releaseOf[name]
+	return ok
+}
+
 // reasonToKeep returns "" for a name that may go. siblings holds every name of its image.
 // Scripts match on these reasons in the JSON output, so their wording is fixed.
-func (r cleanupRules) reasonToKeep(image NodeImage, siblings []NodeImage) string {
+func (r *cleanupRules) reasonToKeep(image NodeImage, siblings []NodeImage) string {
 	switch {
-	case r.current[image.Name]:
-		return "in " + r.list.To
+	case r.isReleased(image.Name):
+		return "in " + r.releaseOf[image.Name]
 	case !r.candidates[image.Name]:
 		return "not on the cleanup list"
 	case Retained(image.Name):
 		return "on the retain list"
-	case r.keep[image.Name], r.keep[repositoryOf(image.Name)], r.keep[image.ID.String()]:
-		return "named by --keep"
+	case r.kept[image.Name] != "":
+		return r.kept[image.Name]
 	case image.PinnedByOthers:
 		return "pinned by someone else"
+	case image.PinnedByUs && r.upgradeAhead != "":
+		return "pinned for an upgrade that is still to come"
 	}
 	// A container records one name of its image, and not always the one that its pod asks for.
 	if container, used := r.users[image.identity()]; used {
@@ -142,8 +179,10 @@ func (r cleanupRules) reasonToKeep(image NodeImage, siblings []NodeImage) string
 		case isTag(sibling.Name):
 		case sibling.PinnedByOthers:
 			return fmt.Sprintf("pinned by someone else as %s", sibling.Name)
-		case r.keep[sibling.Name]:
-			return fmt.Sprintf("named by --keep as %s", sibling.Name)
+		case r.kept[sibling.Name] != "":
+			return fmt.Sprintf("%s as %s", r.kept[sibling.Name], sibling.Name)
+		case sibling.PinnedByUs && r.upgradeAhead != "":
+			return fmt.Sprintf("pinned for an upgrade that is still to come as %s", sibling.Name)
 		}
 	}
 	return ""

@@ -17,7 +17,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// maxCleanupListSize bounds a saved cleanup list. Real ones are about 10 KB.
+// maxCleanupListSize bounds a saved cleanup list. Real ones take about 10 KB for each release.
 const maxCleanupListSize = 16 << 20
 
 // ErrNewerRelease refuses a cleanup whose old and new releases are the wrong way round.
@@ -53,7 +53,7 @@ func CleanupList(from ImageSet, release api.Release) (api.Cleanup, error) {
 	diff := Diff(from, to)
 	return api.Cleanup{
 		From: from.Label, To: to.Label, Remove: diff.Cleanup, Retained: diff.Retained,
-		Current: to.Names, CurrentDigest: namesDigest(to.Names),
+		Current: to.Names, CurrentDigest: namesDigest(to.Names), Earlier: from.Earlier,
 	}, nil
 }
 

@@ -22,6 +22,8 @@ type ImageSet struct {
 	Components map[string]string
 	// Images is the catalog of the release's archives.
 	Images []api.Image
+	// Earlier tells the releases apart, in the set for api.AllPrevious.
+	Earlier []api.ReleaseImages
 }
 
 // ReleaseImageSet describes a release without its catalog. It fails as CurrentImages does.
@@ -47,6 +49,9 @@ func PreviousImageSet(release api.Release, from string, iso fs.FS) (ImageSet, er
 			return ImageSet{}, err
 		}
 		previous.Names = append(previous.Names, names...)
+		if from == api.AllPrevious {
+			previous.Earlier = append(previous.Earlier, api.ReleaseImages{Version: version, Images: names, Digest: namesDigest(names)})
+		}
 	}
 	return previous, nil
 }

@@ -37,6 +37,10 @@ type NodeImage struct {
 	DiffIDs []digest.Digest
 	// PinnedByOthers reports a pin that someone else set, which stays when ours is released.
 	PinnedByOthers bool
+	// PinnedByUs reports our own label, even if the pin that it marks was lost.
+	PinnedByUs bool
+	// Manifests holds the digests of the entries of the image's index, if it has one.
+	Manifests []digest.Digest
 }
 
 // Container is a container or sandbox on a node, running or not.
@@ -104,6 +108,20 @@ func (image NodeImage) identity() digest.Digest {
 		return image.ID
 	}
 	return image.Target.Digest
+}
+
+// digests returns every digest by which the image can be named.
+func (image NodeImage) digests() []string {
+	digests := []string{image.identity().String(), image.Target.Digest.String()}
+	for _, manifest := range image.Manifests {
+		digests = append(digests, manifest.String())
+	}
+	if isID(image.Name) {
+		digests = append(digests, image.Name)
+	} else if _, named, ok := strings.Cut(image.Name, "@"); ok {
+		digests = append(digests, named)
+	}
+	return digests
 }
 
 // NamesInUse returns, sorted, every name of the images that have a container on the node.

@@ -462,6 +462,16 @@ components:
         retained: {$ref: "#/components/schemas/Names"}
         current: {$ref: "#/components/schemas/Names"}
         currentDigest: {$ref: "#/components/schemas/Digest"}
+        earlier:
+          type: array
+          description: For all-previous, the images of each release. A node that is not upgraded yet keeps those of its own.
+          items:
+            type: object
+            required: [version, images, digest]
+            properties:
+              version: {type: string}
+              images: {$ref: "#/components/schemas/Names"}
+              digest: {$ref: "#/components/schemas/Digest"}
     PreloadRequest:
       type: object
       additionalProperties: false

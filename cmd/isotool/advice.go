@@ -25,8 +25,12 @@ func advice(err error) string {
 		return "run on a node, or give its path with --containerd"
 	case errors.Is(err, node.ErrImagesVanish):
 		return "if the kubelet collects them, free some disk or use --pin"
+	case errors.Is(err, node.ErrReleaseNotChecked):
+		return "in a container, give --host-root; --skip-version-check says that the node is upgraded"
 	case errors.As(err, new(*node.VersionCheckError)):
-		return "--skip-version-check overrides this check"
+		return "--all-previous makes room before an upgrade; --skip-version-check is only for a node whose release file is wrong"
+	case errors.Is(err, preload.ErrNearMiss):
+		return "correct the name or drop it; a list made from a cluster's workloads goes in --workload-images"
 	case errors.Is(err, server.ErrIfMatchNeedsOneURL):
 		return "give one URL as the SOURCE, or drop --if-match"
 	case errors.Is(err, server.ErrSharedChecksum):

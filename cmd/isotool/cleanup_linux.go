@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -13,14 +15,16 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 type cleanupCommand struct {
 	*nodeFlags
-	options                  node.CleanupOptions
-	from, planFile, keepFile string
-	allPrevious, keepPins    bool
+	options                                      node.CleanupOptions
+	from, planFile                               string
+	keepFiles, workloadFiles, workloadImageFiles []string
+	allPrevious, keepPins                        bool
 }
 
 func newCleanupCommand() *cobra.Command {
@@ -32,8 +36,9 @@ release our pins.
 
 OLD is a version that the repo's ISO lists, the old ISO, or a file with one image
 name a line. An image stays if it is in the new release, used by a container,
-pinned by someone else, named by --keep, or on Harvester's retain list.
-Nothing is removed from a node that has not been upgraded to the new release.`,
+pinned by someone else, named by --keep or a workload, or on Harvester's retain list.
+Before the node is upgraded, --from is refused, and --all-previous takes only the
+releases that are older than the node's.`,
 		Example: `  isotool cleanup --repo http://repo:8080 --from v1.7.1
   curl -fo plan.json 'http://repo:8080/api/v1/cleanup?from=v1.7.1'
   isotool cleanup --plan plan.json --yes`,
@@ -44,8 +49,10 @@ Nothing is removed from a node that has not been upgraded to the new release.`,
 	flags.StringVar(&c.from, "from", "", "the `OLD` release: a version, an ISO or a list file")
 	flags.BoolVar(&c.allPrevious, "all-previous", false, "clean up every older release that the ISO lists")
 	flags.StringVar(&c.planFile, "plan", "", "take a saved answer of /api/v1/cleanup from `FILE` in place of the repo")
-	flags.StringArrayVar(&c.options.Keep, "keep", nil, "keep this `IMAGE`, or without a tag every tag of it; may be repeated")
-	flags.StringVar(&c.keepFile, "keep-file", "", "keep the images listed in `FILE`, one a line")
+	flags.StringArrayVar(&c.options.Keep, "keep", nil, "keep this `IMAGE`: a name, an ID, a digest, or a repository with all its tags; may be repeated")
+	flags.StringArrayVar(&c.keepFiles, "keep-file", nil, "keep the images listed in `FILE`, one a line; may be repeated")
+	flags.StringArrayVar(&c.workloadFiles, "workloads", nil, "keep the images of the workloads in `FILE`, the JSON or YAML of 'kubectl get'; may be repeated")
+	flags.StringArrayVar(&c.workloadImageFiles, "workload-images", nil, "like --keep-file, for a generated `FILE` whose names need not be on this node; may be repeated")
 	flags.BoolVar(&c.options.Apply, "yes", false, "carry the plan out")
 	flags.BoolVar(&c.keepPins, "keep-pins", false, "leave the new release's images pinned")
 	flags.BoolVar(&c.options.Unstage, "unstage", false, "also remove the RKE2 archives that preload placed")
@@ -60,12 +67,14 @@ func (c *cleanupCommand) checkUsage() (err error) {
 			return fmt.Errorf("--keep: %w", err)
 		}
 	}
+	files := slices.Concat(c.keepFiles, c.workloadFiles, c.workloadImageFiles, []string{c.planFile, c.from})
+	fromStdin := slices.DeleteFunc(files, func(name string) bool { return name != "-" })
 	switch {
 	case c.options.Unstage && c.config.HostRoot == "":
 		return errors.New("--unstage needs --host-root")
 	case c.planFile != "" && (c.from != "" || c.allPrevious):
 		return errors.New("--plan takes the place of --from and --all-previous")
-	case c.planFile == "-" && c.keepFile == "-", c.from == "-" && c.keepFile == "-":
+	case len(fromStdin) > 1:
 		return errors.New("only one file can come from stdin")
 	case c.planFile != "":
 		return nil
@@ -77,26 +86,26 @@ func (c *cleanupCommand) checkUsage() (err error) {
 
 func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
 	report.DryRun = !c.options.Apply
-	if c.keepFile != "" {
-		names, err := cli.ParseFile(cmd, c.keepFile, preload.ParseKeepList)
-		if err != nil {
-			return err
-		}
-		c.options.Keep = append(c.options.Keep, names...)
+	if err := c.readFiles(cmd); err != nil {
+		return err
 	}
 	list, err := c.list(cmd)
 	if err != nil {
 		return err
 	}
-	if !c.options.Apply && !c.options.SkipVersionCheck {
-		if err := n.CheckRelease(list.To); err != nil {
-			cmd.PrintErrln("warning: --yes would be refused:", cli.Printable(withAdvice(err)))
-		}
-	}
 	c.options.Unpin = !c.keepPins
+	c.options.OnWarning = func(err error) {
+		if errors.As(err, new(*node.VersionCheckError)) {
+			err = fmt.Errorf("--yes would be refused: %w", err)
+		}
+		cmd.PrintErrln("warning:", cli.Printable(withAdvice(err)))
+	}
 	result, err := n.Cleanup(cmd.Context(), list, c.options)
 	if err != nil && !result.Applied {
 		return err
+	}
+	for _, name := range result.Unmatched {
+		cmd.PrintErrln("warning: the name to keep", cli.Printable(name), "matches no image on this node")
 	}
 	for _, decision := range result.Images {
 		if decision.Error != "" {
@@ -106,6 +115,36 @@ func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.Nod
 	report.Changed, report.Images = countTags(result)
 	report.Faults, report.BytesFreed, report.Message = len(report.Faulty), result.BytesFreed, cleanupSummary(result)
 	return cli.PrintVerdict(cmd, *c.format, result, renderCleanup, err)
+}
+
+// readFiles adds the names in every file to the options.
+func (c *cleanupCommand) readFiles(cmd *cobra.Command) error {
+	for _, kind := range []struct {
+		files []string
+		parse func(io.Reader) ([]string, error)
+		names *[]string
+	}{
+		{c.keepFiles, preload.ParseKeepList, &c.options.Keep},
+		{c.workloadImageFiles, preload.ParseKeepList, &c.options.WorkloadImages},
+		{c.workloadFiles, parseWorkloadImages, &c.options.WorkloadImages},
+	} {
+		for _, file := range kind.files {
+			names, err := cli.ParseFile(cmd, file, kind.parse)
+			if err != nil {
+				return err
+			}
+			*kind.names = append(*kind.names, names...)
+		}
+	}
+	return nil
+}
+
+func parseWorkloadImages(r io.Reader) (names []string, err error) {
+	found, err := workloads.Read(r)
+	for _, workload := range found {
+		names = append(names, workload.Images...)
+	}
+	return names, err
 }
 
 func (c *cleanupCommand) list(cmd *cobra.Command) (api.Cleanup, error) {
@@ -162,6 +201,9 @@ func renderCleanup(out *cli.Table, result api.CleanupResult) {
 		}
 	}
 	out.Row()
+	if result.UpgradeAhead != "" {
+		out.Linef("Our pins and the staged archives stay, since %s.", result.UpgradeAhead)
+	}
 	if result.Applied {
 		out.Linef("Done: %s.", cleanupSummary(result))
 	} else {

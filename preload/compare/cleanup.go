@@ -12,7 +12,7 @@ import (
 
 // CleanupList names the images of one or more old releases that a repo's release does not use.
 // Each of old is a location, a version that the repo's ISO lists, or api.AllPrevious. The list's
-// From names the last of them.
+// From is api.AllPrevious if that is among them, and otherwise names the last.
 func CleanupList(ctx context.Context, to *repo.Client, old []string, options Options) (api.Cleanup, error) {
 	if len(old) == 0 {
 		return api.Cleanup{}, errors.New("no old release to clean up was given")
@@ -24,6 +24,10 @@ func CleanupList(ctx context.Context, to *repo.Client, old []string, options Opt
 			return api.Cleanup{}, err
 		}
 		list.Remove, list.Retained = append(list.Remove, merged.Remove...), append(list.Retained, merged.Retained...)
+		list.Earlier = append(list.Earlier, merged.Earlier...)
+		if merged.From == api.AllPrevious {
+			list.From = api.AllPrevious
+		}
 		merged = list
 	}
 	return merged, nil

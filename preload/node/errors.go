@@ -20,6 +20,8 @@ var (
 	ErrImagesVanish = errors.New("images keep vanishing from this node as they are loaded")
 	// ErrNotOnNode reports an image that was to be pinned and that the node lacks.
 	ErrNotOnNode = errors.New("not on this node")
+	// ErrReleaseNotChecked reports a cleanup that could not tell whether the node has been upgraded.
+	ErrReleaseNotChecked = errors.New("cannot tell whether this node has been upgraded")
 	// ErrRemovalFailed reports a cleanup in which some names could not be removed.
 	ErrRemovalFailed = errors.New("could not be removed")
 )

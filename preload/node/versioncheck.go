@@ -7,36 +7,75 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 // CheckRelease returns a *VersionCheckError if the node runs another release than version. A
 // cleanup for that version would remove images that the node's own release needs. A node with no
 // release file passes, and so do development builds, whose upgrades can leave the OS as it is.
-// Cleanup calls it before it removes anything.
+// Cleanup makes this check before it removes anything.
 func (n *Node) CheckRelease(version string) error {
-	if err := n.compareInstalledRelease(version); err != nil {
+	installed, err := n.installedRelease()
+	if err == nil {
+		err = installed.check(version)
+	}
+	if err != nil {
 		return &VersionCheckError{Version: version, Err: err}
 	}
 	return nil
 }
 
-func (n *Node) compareInstalledRelease(version string) error {
+// installedRelease is what a node's release file says. version is "" if there is no such file.
+type installedRelease struct{ file, version string }
+
+func (n *Node) installedRelease() (installedRelease, error) {
 	etc, err := n.hostPath("/etc")
 	if err != nil {
-		return err
+		return installedRelease{}, err
 	}
-	installed, err := metadata.ReadRelease(os.DirFS(etc))
-	if errors.Is(err, metadata.ErrNotHarvester) {
+	release, err := metadata.ReadRelease(os.DirFS(etc))
+	if err != nil && !errors.Is(err, metadata.ErrNotHarvester) {
+		return installedRelease{}, fmt.Errorf("%s: cannot tell which release this node runs: %w", etc, err)
+	}
+	return installedRelease{file: filepath.Join(etc, metadata.ReleasePath), version: release.Harvester()}, nil
+}
+
+func (r installedRelease) String() string {
+	if r.version == "" {
+		return r.file + " does not exist"
+	}
+	return r.file + ": this node runs " + r.version
+}
+
+// comparesTo reports whether the file can tell if the node runs this version.
+func (r installedRelease) comparesTo(version string) bool {
+	return !metadata.IsDevVersion(r.version) && !metadata.IsDevVersion(version)
+}
+
+func (r installedRelease) check(version string) error {
+	if !r.comparesTo(version) || metadata.SameVersion(r.version, version) {
 		return nil
-	} else if err != nil {
-		return fmt.Errorf("%s: cannot tell which release this node runs: %w", etc, err)
 	}
-	running := installed.Harvester()
-	if metadata.IsDevVersion(running) || metadata.IsDevVersion(version) || metadata.SameVersion(running, version) {
-		return nil
+	return fmt.Errorf("%s, and a cleanup for %s could remove images that it needs", r, version)
+}
+
+// checkCleanup is check for a list. One of all previous releases is also meant for use before an
+// upgrade, so where the file cannot tell, the node's containers must show that the upgrade is over.
+func (r installedRelease) checkCleanup(list api.Cleanup, inv preload.Inventory) error {
+	if r.comparesTo(list.To) || list.From != api.AllPrevious {
+		return r.check(list.To)
 	}
-	return fmt.Errorf("%s: this node runs %s, and a cleanup for %s could remove images that it needs",
-		filepath.Join(etc, metadata.ReleasePath), running, version)
+	for _, name := range inv.NamesInUse() {
+		// An old tag of an image that the new release has too says nothing.
+		id := inv.Images[name].ID
+		isCurrent := func(current string) bool { return id != "" && inv.Images[current].ID == id }
+		if slices.Contains(list.Remove, name) && !slices.ContainsFunc(list.Current, isCurrent) {
+			return fmt.Errorf("%w: %s, and a container uses %s of an earlier release", ErrReleaseNotChecked, r, name)
+		}
+	}
+	return nil
 }

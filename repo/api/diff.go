@@ -57,6 +57,16 @@ type Cleanup struct {
 	Current []string `json:"current"`
 	// CurrentDigest is the SHA-256 of the sorted names in Current, each ended by a newline.
 	CurrentDigest string `json:"currentDigest"`
+	// Earlier is set for AllPrevious. It tells a node that is not upgraded yet what its own release uses.
+	Earlier []ReleaseImages `json:"earlier,omitempty"`
+}
+
+// ReleaseImages names every image of one release.
+type ReleaseImages struct {
+	Version string   `json:"version"`
+	Images  []string `json:"images"`
+	// Digest is to Images what Cleanup.CurrentDigest is to Cleanup.Current.
+	Digest string `json:"digest"`
 }
 
 // AllPrevious is the "from" of /api/v1/cleanup that means every older release that the ISO lists.

@@ -111,6 +111,11 @@ type CleanupResult struct {
 	Images  []CleanupDecision `json:"images"`
 	// BytesFreed counts the content and snapshots that nothing else on the node refers to.
 	BytesFreed int64 `json:"bytesFreed"`
+	// Unmatched holds the names to keep that match nothing on the node.
+	Unmatched []string `json:"unmatched,omitempty"`
+	// UpgradeAhead, if set, says why the node seems to await an upgrade. Our pins and the staged
+	// archives then stay.
+	UpgradeAhead string `json:"upgradeAhead,omitempty"`
 }
 
 // CleanupDecision says whether one name on a node is removed, and why.

@@ -37,6 +37,9 @@ func (s *State) resolve(ctx context.Context, target ocispec.Descriptor, image *p
 		if index == nil {
 			return err
 		}
+		for _, entry := range index.Manifests {
+			image.Manifests = append(image.Manifests, entry.Digest)
+		}
 		target = s.chooseManifest(index.Manifests)
 	}
 	manifest, err := readDocument[ocispec.Manifest](ctx, s, target)

@@ -121,10 +121,15 @@ func (s *State) resolveImages(ctx context.Context) error {
 	}
 	for name, record := range s.Records {
 		image := *byTarget[record.Target.Digest]
-		image.Name, image.Target, image.PinnedByOthers = name, record.Target, pin.ByOthers(record.Labels)
-		s.Images[name] = image
+		image.Name, image.Target = name, record.Target
+		s.Images[name] = withPins(image, record)
 	}
 	return nil
+}
+
+func withPins(image preload.NodeImage, record images.Image) preload.NodeImage {
+	image.PinnedByOthers, image.PinnedByUs = pin.ByOthers(record.Labels), record.Labels[pin.OurLabel] != ""
+	return image
 }
 
 func (s *State) listSnapshots(ctx context.Context) error {
