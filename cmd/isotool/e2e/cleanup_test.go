@@ -140,7 +140,7 @@ func TestCleanupWaitsForTheNodesUpgrade(t *testing.T) {
 	n.preload("--pin")
 	root, before := t.TempDir(), n.Images(t)
 	releaseFile := filepath.Join(root, "etc/harvester-release.yaml")
-	args := []string{"--all-previous", "--host-root", root}
+	args := []string{"--from", old.Version, "--host-root", root}
 
 	for _, running := range []string{old.Version, release.Version + "-rc1", "v1.9.0"} {
 		harness.WriteFile(t, releaseFile, "harvester: "+running+"\n")
@@ -157,6 +157,63 @@ func TestCleanupWaitsForTheNodesUpgrade(t *testing.T) {
 		harness.WriteFile(t, releaseFile, "harvester: "+running+"\n")
 		assert.True(t, n.cleanup(append(args, "--yes")...).Applied)
 	}
+}
+
+func TestCleanupAddsUpItsListsAndRefusesDoubtfulOnes(t *testing.T) {
+	old, release := repotest.Sample()
+	n := testNode{harness.StartContainerd(t, harness.Containerd2), t, harness.Serve(t, release.Dir(t)).URL}
+	n.install(old.Archives...)
+	n.AwaitCRI(t)
+	file := func(text string) string { return harness.WriteFile(t, filepath.Join(t.TempDir(), "file"), text) }
+	const kubectl, fleet, harvester = "docker.io/rancher/kubectl:v1.33.1", "docker.io/rancher/fleet:v0.14.1", "docker.io/rancher/harvester:v1.7.1"
+	const runtime = "docker.io/rancher/rke2-runtime:v1.34.3-rke2r3"
+	cronJob := `{"apiVersion":"batch/v1","kind":"CronJob","metadata":{"name":"backup"},"spec":{"jobTemplate":{"spec":{"template":{"spec":{"containers":[{"image":"rancher/kubectl:v1.33.1"}]}}}}}}`
+	stoppedVM := `{"apiVersion":"kubevirt.io/v1","kind":"VirtualMachine","metadata":{"name":"vm"},"spec":{"runStrategy":"Halted","template":{"spec":{"volumes":[{"containerDisk":{"image":"rancher/fleet:v0.14.1"}}]}}}}`
+	args, before := []string{"--from", old.Version, "--yes"}, n.Images(t)
+
+	for _, refused := range []struct{ flag, value, message string }{
+		{"--keep", "kubectl:v1.33.1", kubectl},
+		{"--keep-file", file("quay.io/rancher/fleet:v0.14.1\n"), fleet},
+		{"--keep-file", file(""), "empty"},
+		{"--workloads", file(""), "file: "},
+		{"--workloads", file(cronJob[:len(cronJob)/2]), "file: "},
+	} {
+		_, message := nodeRun[api.CleanupResult](n, 1, "cleanup", append(args, refused.flag, refused.value)...)
+		assert.Contains(t, message, refused.message)
+		assert.Equal(t, before, n.Images(t))
+	}
+
+	result, warnings := nodeRun[api.CleanupResult](n, 0, "cleanup", append(args,
+		"--keep-file", file(before[harvester].Target.Digest.Encoded()[:13]), "--keep-file", file(runtime+"\nnginx:1\n"),
+		"--workloads", file(cronJob), "--workloads", file(stoppedVM), "--workload-images", file("kubectl:v1.33.1\n"))...)
+	n.requireWhole(kubectl, fleet, harvester, runtime)
+	assert.Equal(t, []string{"docker.io/library/nginx:1"}, result.Unmatched)
+	assert.Contains(t, warnings, "nginx:1 matches no image")
+
+	n.cleanup(append(args, "--workload-images", file("kubectl:v1.33.1\nrancher/fleet:v0.14.1\n"))...)
+	n.requireWhole(fleet)
+	assert.NotContains(t, n.Images(t), kubectl)
+}
+
+func TestAllPreviousMakesRoomBeforeAnUpgrade(t *testing.T) {
+	old, release := repotest.Sample()
+	ancient := repotest.Image{Name: "docker.io/rancher/kubectl:v1.30.0", Layers: []repotest.Layer{repotest.NewLayer(99, 2000)}}
+	release.Earlier["v1.6.1"] = append(old.Names(), ancient.Name)
+	onEachContainerd(t, release, func(t *testing.T, n testNode) {
+		n.install(append(old.Archives, repotest.Archive{Images: []repotest.Image{ancient}})...)
+		n.preload("--pin")
+		root := t.TempDir()
+		harness.WriteFile(t, filepath.Join(root, "etc/harvester-release.yaml"), "harvester: "+old.Version+"\n")
+		saved := harness.WriteFile(t, filepath.Join(root, "plan.json"), harness.Run(t, "curl", "-fsS", n.repo+"/api/v1/cleanup?from=all-previous"))
+		plan, pins := n.withoutRepo().cleanup("--plan", saved, "--host-root", root), strings.Count(n.ctr("images", "ls"), "upgrade-repo")
+		require.Positive(t, pins)
+
+		result := n.cleanup("--all-previous", "--host-root", root, "--yes")
+		assert.Equal(t, plan.Images, result.Images)
+		assert.NotContains(t, n.Images(t), ancient.Name)
+		n.requireWhole(slices.Concat(old.Archives[0].Names(), release.Archives[0].Names())...)
+		assert.Equal(t, pins, strings.Count(n.ctr("images", "ls"), "upgrade-repo"))
+	})
 }
 
 func TestCleanupSurvivesKills(t *testing.T) {

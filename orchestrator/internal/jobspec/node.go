@@ -100,7 +100,7 @@ func (b Builder) SkipMultusJob(node string) *batchv1.Job {
 // leaves the pins to TeardownJob.
 func (b Builder) CleanupJob(node, configMap string) *batchv1.Job {
 	pod := HostPod(node, b.nodeVerb("cleanup", "cleanup", "--yes", "--keep-pins",
-		"--plan", cleanupDir+"/"+CleanupPlanKey, "--keep-file", cleanupDir+"/"+CleanupKeepKey))
+		"--plan", cleanupDir+"/"+CleanupPlanKey, "--workload-images", cleanupDir+"/"+CleanupKeepKey))
 	MountConfigMap(&pod, configMap, cleanupDir)
 	return b.ToolJob(Cleanup, node, pod)
 }

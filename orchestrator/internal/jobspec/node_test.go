@@ -27,7 +27,7 @@ func TestNodeJobs(t *testing.T) {
 		{build.AuditJob("n", AuditScope{Release: true}), "image-audit-n", []string{"audit --repo http://mirror" + onNode}},
 		{build.AuditJob("n", AuditScope{Probes: []corev1.Container{probe}}), "image-audit-n", []string{"probe", "preload --pin-image payload --pin-image ours" + onNode}},
 		{build.SkipMultusJob("n"), "skip-multus-n", []string{"multus-skip create --host-root /host"}},
-		{build.CleanupJob("n", "list"), "image-cleanup-n", []string{"cleanup --yes --keep-pins --plan /etc/cleanup/cleanup.json --keep-file /etc/cleanup/keep.txt" + onNode}},
+		{build.CleanupJob("n", "list"), "image-cleanup-n", []string{"cleanup --yes --keep-pins --plan /etc/cleanup/cleanup.json --workload-images /etc/cleanup/keep.txt" + onNode}},
 		{build.TeardownJob("n", Leftovers{}), "teardown-n", []string{"preload --unpin" + onNode}},
 		{build.TeardownJob("n", Leftovers{StagedArchives: true, MultusSkipFile: true}), "teardown-n", []string{"multus-skip remove --host-root /host", "preload --unpin --unstage" + onNode}},
 	} {
