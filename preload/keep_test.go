@@ -33,7 +33,7 @@ func TestKeepUnderstandsEverySpelling(t *testing.T) {
 	for _, spelling := range []string{
 		oldShell, "rancher/shell:v0.4.1", "rancher/shell", "index.docker.io/rancher/shell:v0.4.1",
 		"registry-1.docker.io/rancher/shell:v0.4.1", "docker://rancher/shell:v0.4.1",
-		id.String(), id.Encoded(), id.Encoded()[:13], id.String()[:19], strings.ToUpper(id.Encoded()[:12]), "docker://" + id.String(),
+		id.String(), id.Encoded(), id.Encoded()[:13], id.String()[:19], "docker://" + id.String(),
 		manifest.String(), manifest.Encoded()[:13], "rancher/shell@" + manifest.String(), "rancher/shell@" + manifest.String()[:20],
 		"mirror.example/shell@" + manifest.String(), "docker-pullable://rancher/shell@" + manifest.String(),
 		"rancher/shell:v0.4.1@" + manifest.String(), "rancher/shell:moved@" + manifest.String(), "rancher/shell:v0.4.1@" + unknown,

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	hexWord = regexp.MustCompile(`^[0-9a-fA-F]{1,64}$`)
+	hexWord = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
 	// crictl cuts IDs and digests short, so any prefix of some length is taken.
 	digestForm = regexp.MustCompile(`^(?:sha256:[0-9a-f]{4,64}|sha384:[0-9a-f]{4,96}|sha512:[0-9a-f]{4,128})$`)
 )
@@ -35,8 +35,7 @@ func Parse(text string) (Name, error) {
 	// A pod's status puts these before an imageID.
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "docker-pullable://"), "docker://")
 	if hexWord.MatchString(text) {
-		word := strings.ToLower(text)
-		return Name{Text: word, Repository: "docker.io/library/" + word, Digest: "sha256:" + word, allTags: true}, nil
+		return Name{Text: text, Repository: "docker.io/library/" + text, Digest: "sha256:" + text, allTags: true}, nil
 	}
 	if lower := strings.ToLower(text); strings.HasPrefix(lower, "sha256:") {
 		return Name{Text: lower, Digest: lower}, checkDigest(lower)
