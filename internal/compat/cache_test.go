@@ -32,12 +32,13 @@ func TestReleasedCacheIsServedAsItIs(t *testing.T) {
 			{Name: "corp.example/team/web:1", Architecture: "amd64", Layers: []repotest.Layer{repotest.NewLayer(1, 100<<10)}},
 		}}.Bytes())
 
+		// Neither is given --cache-dir, so the tree must also find the cache where the release put it.
 		for _, sources := range []string{"new.iso --extra extra.tar.gz", "old"} {
-			server := was.serve(sources + " --cache-dir cache")
+			server := was.serve(sources)
 			digests, stored := pullAll(t, server.URL), packs(t, dir)
 			server.Kill()
 
-			report(t, lost(digests, pullAll(t, is.serve(sources+" --cache-dir cache").URL)))
+			report(t, lost(digests, pullAll(t, is.serve(sources).URL)))
 			assert.Equal(t, stored, packs(t, dir), "an archive was indexed again")
 		}
 	})
@@ -45,7 +46,7 @@ func TestReleasedCacheIsServedAsItIs(t *testing.T) {
 
 // packs identifies the files of the cache. One that is written again differs, even with the same bytes.
 func packs(t *testing.T, dir string) facts {
-	files, err := filepath.Glob(filepath.Join(dir, "cache", "*", "*.pack"))
+	files, err := filepath.Glob(filepath.Join(dir, ".cache", "*", "*", "*.pack"))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	found := facts{}

@@ -29,12 +29,10 @@ var valueTypes = []struct{ name, sample string }{
 
 func TestVerbsAndFlags(t *testing.T) {
 	t.Parallel()
-	// Both versions get one home, so that the defaults that depend on it agree.
-	home := t.TempDir()
 	for _, program := range []string{"isotool", "upgrade-manager"} {
 		t.Run(program, func(t *testing.T) {
 			compareFacts(t, func(t *testing.T, v version) facts {
-				s := newSession(t, v, program, home)
+				s := newSession(t, v, program, t.TempDir())
 				for _, verb := range append(s.verbs(""), hiddenVerbs[program]...) {
 					s.recordFlags(verb)
 				}
@@ -49,7 +47,11 @@ func (s *session) recordFlags(verb string) {
 	s.seen[name] = anyValue
 	for _, f := range parseFlags(string(s.succeed(verb + " --help"))) {
 		fact := name + " " + f.name
-		s.seen[fact], s.seen[fact+" default"] = anyValue, f.fallback
+		s.seen[fact] = anyValue
+		// A default under the user's home depends on the machine, so help need not spell it out.
+		if !strings.HasPrefix(f.fallback, s.dir) {
+			s.seen[fact+" default"] = f.fallback
+		}
 		if f.shorthand != "" {
 			s.seen[fact+" shorthand"] = f.shorthand
 		}
