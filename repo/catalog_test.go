@@ -250,9 +250,9 @@ func TestADamagedArchiveKeepsItsNamesFromOtherContent(t *testing.T) {
 
 func TestAnExtraOfTheWrongKindIsNotCalledDamaged(t *testing.T) {
 	for advice, archive := range map[string][]byte{
-		"or zstd file; give what":     []byte("\xfd7zXZ"),
+		"or zstd file; give what":         []byte("\xfd7zXZ"),
 		"not an image archive; give what": repotest.Tar(),
-		"has a name; save them under": repotest.Tar(repotest.File{Path: "manifest.json", Data: []byte(`[{"Config":"c"}]`)}),
+		"has a name; save them under":     repotest.Tar(repotest.File{Path: "manifest.json", Data: []byte(`[{"Config":"c"}]`)}),
 	} {
 		err := extraOf(t, newIndexer(t, t.TempDir()), archive).Wait(t.Context())
 		require.ErrorContains(t, err, advice)

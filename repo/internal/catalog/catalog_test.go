@@ -80,7 +80,7 @@ func TestAnAbsentLayerIsNamed(t *testing.T) {
 
 func TestArchivesThatAreRefused(t *testing.T) {
 	for message, members := range map[string][]repotest.File{
-		"not an image archive":              {{Path: "notes.txt", Data: []byte("hello")}},
+		"not an image archive":          {{Path: "notes.txt", Data: []byte("hello")}},
 		"manifest.json: invalid":        {{Path: "manifest.json", Data: []byte("<html>")}},
 		"the limit is":                  {{Path: "manifest.json", Data: bytes.Repeat([]byte(" "), MaxDocumentSize+1)}},
 		"lacks manifest.json":           {{Path: "manifest.json", Link: "loop"}, {Path: "loop", Link: "manifest.json"}},
