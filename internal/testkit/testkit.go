@@ -6,15 +6,25 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
 // Path returns the absolute path of a file in the checkout, or of the checkout itself.
 func Path(elements ...string) string {
-	_, thisFile, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(thisFile), "..", "..", filepath.Join(elements...))
+	return filepath.Join(checkout, filepath.Join(elements...))
 }
+
+// checkout is found before any test can change the working directory. The path of this source
+// file would not do, because -trimpath removes it from the program.
+var checkout = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "internal", "testkit", "testkit.go")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // Tools returns the folder in which `make tools` installs programs.
 func Tools() string { return cmp.Or(os.Getenv("UPGRADE_REPO_TOOLS"), "/var/tmp/upgrade-repo/tools") }
