@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
@@ -38,7 +35,11 @@ type OpenOptions struct {
 func OpenReleases(ctx context.Context, locations []string, options OpenOptions) ([]Release, error) {
 	var sources []string
 	for _, location := range locations {
-		sources = append(sources, expandFolder(location)...)
+		if isos := isofolder.List(location); len(isos) > 0 {
+			sources = append(sources, isos...)
+		} else {
+			sources = append(sources, location)
+		}
 	}
 	if options.IfMatch != "" && (len(sources) != 1 || !isotool.IsURL(sources[0])) {
 		return nil, ErrIfMatchNeedsOneURL
@@ -89,23 +90,4 @@ func openSource(ctx context.Context, location string, options OpenOptions) (*iso
 		}
 	}
 	return isotool.Open(ctx, location, sourceOptions)
-}
-
-// expandFolder returns the ISOs in a folder. An unpacked ISO, a folder with no ISO and any other
-// location are returned as they are.
-func expandFolder(location string) []string {
-	if _, err := os.Stat(filepath.Join(location, metadata.ReleasePath)); err == nil {
-		return []string{location}
-	}
-	entries, _ := os.ReadDir(location) // If the location is unreadable, opening it reports why.
-	var isos []string
-	for _, entry := range entries {
-		if strings.EqualFold(filepath.Ext(entry.Name()), ".iso") && !strings.HasPrefix(entry.Name(), ".") {
-			isos = append(isos, filepath.Join(location, entry.Name()))
-		}
-	}
-	if len(isos) == 0 {
-		return []string{location}
-	}
-	return isos
 }

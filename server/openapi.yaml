@@ -107,6 +107,20 @@ paths:
             application/json: {schema: {$ref: "#/components/schemas/Eligibility"}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "503": {$ref: "#/components/responses/NotReady"}
+  /api/v1/upgrade-path:
+    get:
+      summary: The whole way from an old version to this release
+      description: Uses the older releases that are served too. Does not start indexing. The status is 200 whether or not there is a way.
+      parameters:
+        - {name: from, in: query, required: true, schema: {type: string}, description: The cluster's version}
+        - {name: arch, in: query, schema: {type: string}, description: "The cluster's architecture. The default is this release's"}
+      responses:
+        "200":
+          description: The way
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/UpgradePath"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "503": {$ref: "#/components/responses/NotReady"}
   /api/v1/diff:
     get:
       summary: What changes from an earlier version
@@ -413,6 +427,57 @@ components:
         reason: {type: string}
         kind: {$ref: "#/components/schemas/Kind"}
         architecture: {type: string}
+    UpgradePath:
+      type: object
+      description: The keys from "from" to "architecture" are an Eligibility, for a single upgrade straight to this release.
+      required: [from, to, minUpgradableVersion, eligible, rule, reason, kind, architecture,
+        path, pathArchitecture, complete, summary, hops, warnings, unused, unreadable]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        minUpgradableVersion: {type: string}
+        eligible: {type: boolean}
+        rule: {type: string}
+        reason: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        architecture: {type: string}
+        path: {type: array, items: {type: string}, description: "The versions to install, in order, including those that are not available"}
+        pathArchitecture: {type: string}
+        complete: {type: boolean, description: "The cluster is up to date, or every hop is available"}
+        summary: {type: string}
+        hops: {type: array, items: {$ref: "#/components/schemas/Hop"}}
+        warnings: {type: array, items: {type: string}, description: What was left out that could have given another way}
+        unused: {type: array, items: {$ref: "#/components/schemas/LeftOut"}}
+        unreadable: {type: array, items: {$ref: "#/components/schemas/LeftOut"}, description: "Only `isotool check` on a folder has any"}
+    Hop:
+      type: object
+      description: Sizes that are not known are left out, and bytesUnknown says why.
+      required: [from, to, available, traps]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        available: {type: boolean}
+        source: {type: string, description: "The release's prefix, if it is available"}
+        advice: {type: string, description: "What to get, if it is not"}
+        archiveBytes: {$ref: "#/components/schemas/Bytes"}
+        layers: {$ref: "#/components/schemas/DiffBytes"}
+        bytesUnknown: {type: string}
+        traps:
+          type: array
+          description: A selection of the known problems
+          items:
+            type: object
+            required: [id, message, reference]
+            properties:
+              id: {type: string}
+              message: {type: string}
+              reference: {type: string, description: The URL of Harvester's own account}
+    LeftOut:
+      type: object
+      required: [source, reason]
+      properties:
+        source: {type: string}
+        reason: {type: string}
     Diff:
       type: object
       description: cleanup lists the images in removed that are not in retained. bytes sums compressed layers, matched by diff ID.
@@ -443,14 +508,15 @@ components:
               repository: {type: string}
               from: {$ref: "#/components/schemas/Names"}
               to: {$ref: "#/components/schemas/Names"}
-        bytes:
-          type: object
-          required: [added, removed, shared, addedUnpacked]
-          properties:
-            added: {$ref: "#/components/schemas/Bytes"}
-            removed: {$ref: "#/components/schemas/Bytes"}
-            shared: {$ref: "#/components/schemas/Bytes"}
-            addedUnpacked: {$ref: "#/components/schemas/Bytes"}
+        bytes: {$ref: "#/components/schemas/DiffBytes"}
+    DiffBytes:
+      type: object
+      required: [added, removed, shared, addedUnpacked]
+      properties:
+        added: {$ref: "#/components/schemas/Bytes"}
+        removed: {$ref: "#/components/schemas/Bytes"}
+        shared: {$ref: "#/components/schemas/Bytes"}
+        addedUnpacked: {$ref: "#/components/schemas/Bytes"}
     Cleanup:
       type: object
       description: A node never removes a name in current, and refuses a list whose current does not match currentDigest.

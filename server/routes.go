@@ -72,6 +72,7 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 	get(telemetry.RouteAPI, "/api/v1/release", verified(v1.Release))
 	get(telemetry.RouteAPI, "/api/v1/images", verified(v1.Images))
 	get(telemetry.RouteAPI, "/api/v1/eligibility", verified(v1.Eligibility))
+	get(telemetry.RouteAPI, "/api/v1/upgrade-path", verified(v1.UpgradePath))
 	get(telemetry.RouteAPI, "/api/v1/diff", verified(v1.Diff))
 	get(telemetry.RouteAPI, "/api/v1/cleanup", verified(v1.Cleanup))
 	add(telemetry.RouteAPI, "/api/v1/preload-plan", verified(v1.PreloadPlan)).Methods(http.MethodPost)

@@ -60,6 +60,7 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 		}
 		return cli.PrintVerdict(cmd, *format, result, renderCheck, checkVerdict(result))
 	}
+	c.addWholeWay(cmd, format)
 	return cmd
 }
 

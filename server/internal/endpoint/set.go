@@ -1,11 +1,10 @@
 package endpoint
 
 import (
-	"cmp"
 	"log/slog"
 	"slices"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/upgradepath"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
@@ -25,15 +24,8 @@ type Set struct {
 	Root *Endpoint
 }
 
-// NewestFirst orders releases for serving. Net-install ISOs come last, since no cluster can upgrade from one.
-func NewestFirst(a, b Input) int {
-	infoA, infoB := a.Release.Info(), b.Release.Info()
-	return cmp.Or(
-		cmp.Compare(infoA.Kind, infoB.Kind), // "full" sorts before "net-install".
-		metadata.CompareVersions(b.Release.Version(), a.Release.Version()),
-		cmp.Compare(infoA.Architecture, infoB.Architecture),
-	)
-}
+// NewestFirst orders releases for serving.
+func NewestFirst(a, b Input) int { return upgradepath.NewestFirst(a.Release.Info(), b.Release.Info()) }
 
 // NewSet gives each release an endpoint, whose catalogs also hold the extras. There must be at
 // least one input, and the inputs must be sorted by [NewestFirst].

@@ -1,7 +1,7 @@
 import { byId, fill } from "./dom.js";
 import { notice } from "./widgets.js";
 
-/** @import { Activity, Diff, Eligibility, Entry, Images, Miss, Release, Status } from "./types.js" */
+/** @import { Activity, Diff, Eligibility, Entry, Images, Miss, Release, Status, UpgradePath } from "./types.js" */
 
 const retryPause = 3000;
 
@@ -31,6 +31,8 @@ export const api = {
   images: (signal) => get("images", signal),
   /** @type {(from: string, signal: AbortSignal) => Promise<Eligibility>} */
   eligibility: (from, signal) => get(`eligibility?from=${encodeURIComponent(from)}`, signal),
+  /** @type {(from: string, signal: AbortSignal) => Promise<UpgradePath>} */
+  upgradePath: (from, signal) => get(`upgrade-path?from=${encodeURIComponent(from)}`, signal),
   /** @type {(from: string, signal: AbortSignal) => Promise<Diff>} */
   diff: (from, signal) => get(`diff?from=${encodeURIComponent(from)}`, signal),
   /** @type {(signal: AbortSignal) => Promise<Activity>} */

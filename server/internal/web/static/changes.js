@@ -3,9 +3,10 @@ import { api, repeat } from "./api.js";
 import { componentKeys, componentName } from "./components.js";
 import { fill, h } from "./dom.js";
 import { bytes, decoded, repositoryOf } from "./format.js";
+import { wholeWay } from "./path.js";
 import { card, changesAddress, code, command, figure, hint, imageLink, imageName, notice, table, versionLinks } from "./widgets.js";
 
-/** @import { Diff, Release, Status, View } from "./types.js" */
+/** @import { Diff, Release, Status, UpgradePath, View } from "./types.js" */
 
 /** An ISO lists dozens of versions. Only this many get a link, and the input field suggests the rest. */
 const maxLinks = 4;
@@ -20,16 +21,23 @@ export function showChanges({ root, argument, signal, status }) {
     const known = knownVersions(release, status);
     const asked = decoded(argument) || known[0];
     const listed = known.find((version) => bare(version) === bare(asked));
-    const [verdict, diff] = await Promise.all([
-      asked && api.eligibility(asked, signal),
+    const [path, diff] = await Promise.all([
+      asked && api.upgradePath(asked, signal),
       listed && release.kind === "full" && api.diff(listed, signal),
     ]);
     fill(root,
       card("The version you are on", picker(known, listed, asked),
-        verdict && notice(verdict.eligible ? "good" : "bad", h("b", {}, verdict.eligible ? "Eligible: " : "Not eligible: "), verdict.reason),
+        path && verdict(path),
         asked && !listed && hint(`The ISO has no image list for ${asked}. To compare images, run isotool diff with that version's ISO.`)),
+      path && wholeWay(path, status),
       diff && listed && differences(diff, status, listed));
   });
+}
+
+/** verdict is about a single upgrade straight to the release. @param {UpgradePath} path */
+function verdict({ eligible, complete, reason }) {
+  if (eligible) return notice("good", h("b", {}, "Eligible: "), reason);
+  return complete ? notice("plain", h("b", {}, "Not in one upgrade: "), reason) : notice("bad", h("b", {}, "Not eligible: "), reason);
 }
 
 /**

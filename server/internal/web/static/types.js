@@ -23,6 +23,13 @@
  */
 
 /**
+ * @typedef {{from: string, to: string, available: boolean, source?: string, archiveBytes?: number,
+ *   layers?: {added: number, addedUnpacked: number}, bytesUnknown?: string, traps: {message: string, reference: string}[]}} Hop
+ * @typedef {Eligibility & {complete: boolean, summary: string, hops: Hop[], warnings: string[],
+ *   unused: {source: string, reason: string}[]}} UpgradePath
+ */
+
+/**
  * @typedef {{digest: string, size: number}} Descriptor
  * @typedef {{diffID: string, unpackedSize: number, blob: Descriptor}} Layer
  * @typedef {{name: string, id: string, platform: string, group: string, archive: string,
