@@ -170,11 +170,15 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) Close() error {
 	s.stop(http.ErrServerClosed)
 	s.background.Wait()
-	return errors.Join(s.indexer.Close(), s.programs.Close())
+	s.programs.Close()
+	return s.indexer.Close()
 }
 
 // Releases lists what is served, newest first. The first is also served at the root.
 func (s *Server) Releases() []repoapi.ServedRelease { return s.endpoints.Describe() }
+
+// OffersProgram reports whether nodes of an architecture can download isotool, as staging needs.
+func (s *Server) OffersProgram(architecture string) bool { return s.programs.Has(architecture) }
 
 // Catalog holds every image that the registry serves.
 func (s *Server) Catalog() *repo.Catalog { return s.endpoints.Root.RegistryCatalog }

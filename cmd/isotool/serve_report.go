@@ -41,6 +41,9 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 	}
 	out.Row("  Cache", repoServer.CacheDir())
 	out.Row()
+	for _, architecture := range architecturesWithoutProgram(repoServer) {
+		out.Linef("To stage %s nodes from here, unpack upgrade-repo-linux-%[1]s.tar.gz of this version into a folder DIR, and add --program DIR/isotool.", architecture)
+	}
 	if image := exampleImage(config.Releases); image != "" {
 		plainHTTP := ""
 		if base.Scheme == "http" {
@@ -52,6 +55,16 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 		return err
 	}
 	return whole.Flush()
+}
+
+// architecturesWithoutProgram names those of the releases whose nodes could not download isotool.
+func architecturesWithoutProgram(repoServer *server.Server) (lacking []string) {
+	for _, release := range repoServer.Releases() {
+		if architecture := release.Architecture; architecture != "" && !repoServer.OffersProgram(architecture) && !slices.Contains(lacking, architecture) {
+			lacking = append(lacking, architecture)
+		}
+	}
+	return lacking
 }
 
 func serverURL(config server.Config, address net.Addr) *url.URL {

@@ -28,5 +28,8 @@ actual=$(sha256sum <"$program")
 [[ ${actual%% *} == "$expected" ]] ||
 	fail "$url arrived with SHA-256 ${actual%% *}, not $expected, so it was not run; check what lies between this node and the mirror"
 chmod 0700 "$program"
+# A dynamically linked build may need libraries that this node lacks.
+cause=$("$program" --version 2>&1) ||
+	fail "$url does not start on this node (${cause%%$'\n'*}); unpack the static one from upgrade-repo-linux-${url##*-}.tar.gz, and give it to isotool serve with --program"
 echo "progress: running"
 exec "$program" "$@"

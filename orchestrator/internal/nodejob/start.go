@@ -28,7 +28,7 @@ func (b *batch) start(ctx context.Context, n *nodeRun) error {
 	case !harvester.IsReady(&n.node):
 		b.finish(n, notRun(notReady))
 	case !served || !supported:
-		b.finish(n, notRun("the mirror has no isotool for linux/%s; let it serve that build too", arch))
+		b.finish(n, notRun("the mirror has no isotool for linux/%s; unpack it from upgrade-repo-linux-%[1]s.tar.gz, and give it to isotool serve with --program", arch))
 	case len(n.images) == 0:
 		b.finish(n, notRun("the node has no image that a Job can start with; check that it runs a pod of %s", metav1.NamespaceSystem))
 	default:

@@ -32,7 +32,7 @@ func TestPasswordsGuardAllButHealth(t *testing.T) {
 	// The second line is `openssl passwd -apr1 -salt salt open`, the form that htpasswd defaults to.
 	file := servertest.WriteTemp(t, "htpasswd", []byte("\ufeff# users\r\n"+userLine(t, "node", "s3cret")+"md5:$apr1$salt$.GqjPUFN/bZBc8acjwZ.4/:a comment"))
 	s := servertest.Start(t, server.Config{HtpasswdFile: file, Logger: slog.New(slog.NewTextHandler(&logs, &slog.HandlerOptions{Level: slog.LevelDebug}))})
-	for _, path := range []string{"/", servertest.Squashfs, servertest.ShellManifest, "/api/v1/status", "/metrics", "/version.yaml", "/charts/", "/healthz/../metrics"} {
+	for _, path := range []string{"/", servertest.Squashfs, servertest.ShellManifest, "/api/v1/status", "/metrics", "/version.yaml", "/charts/", "/api/v1/programs", "/api/v1/upgrade-path?from=v1.7.1", "/healthz/../metrics"} {
 		for _, wrong := range [][]string{nil, basic("node:guess"), basic("other:s3cret")} {
 			got := s.Get(path, wrong...)
 			assert.Equal(t, http.StatusUnauthorized, got.Status, path)

@@ -42,7 +42,7 @@ func (o *Offer) AddFile(path string, log *slog.Logger) error {
 // AddRunning offers the executable of this process, if it is for Linux and no file has been added
 // for its architecture. A failure is only logged, because the releases can be served without it.
 func (o *Offer) AddRunning(version string, log *slog.Logger) {
-	if runtime.GOOS != nodeOS || o.find(func(p *program) bool { return p.architecture == runtime.GOARCH }) != nil {
+	if runtime.GOOS != nodeOS || o.Has(runtime.GOARCH) {
 		return
 	}
 	p, err := openRunning(version)
@@ -58,6 +58,11 @@ func (o *Offer) add(p *program, log *slog.Logger) {
 		log.Warn("the program offered to nodes is linked dynamically and may not run there; offer one built with CGO_ENABLED=0", "program", p.name())
 	}
 	o.programs = append(o.programs, p)
+}
+
+// Has reports whether there is a program for an architecture.
+func (o *Offer) Has(architecture string) bool {
+	return o.find(func(p *program) bool { return p.architecture == architecture }) != nil
 }
 
 func (o *Offer) find(match func(*program) bool) *program {
@@ -98,11 +103,9 @@ func (o *Offer) Download(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, p.content())
 }
 
-// Close closes the files.
-func (o *Offer) Close() (err error) {
+// Close closes the files. It may be repeated, and may run while requests are being answered.
+func (o *Offer) Close() {
 	for _, p := range o.programs {
-		err = errors.Join(err, p.file.Close())
+		_ = p.file.Close() // It was only read, so a failure loses nothing.
 	}
-	o.programs = nil
-	return err
 }

@@ -24,7 +24,7 @@ const (
 	// runningExecutable leads to the file that this process runs, even after that file has been
 	// replaced or deleted. The name from os.Executable would lead to the replacement.
 	runningExecutable = "/proc/self/exe"
-	buildAdvice       = "give the isotool from a release's Linux archive, or one built with GOOS=linux CGO_ENABLED=0"
+	buildAdvice       = "unpack the release archive upgrade-repo-linux-ARCH.tar.gz and give its isotool, or build one with GOOS=linux CGO_ENABLED=0"
 )
 
 // linkedVersion finds the version in the linker's flags, where the Makefile puts it.
@@ -80,7 +80,7 @@ func open(path string, identify func(*program) error) (*program, error) {
 func (p *program) readBuild() error {
 	build, err := buildinfo.Read(p.file)
 	if err != nil {
-		return fmt.Errorf("%s is not isotool (%w); %s", p.file.Name(), err, buildAdvice)
+		return fmt.Errorf("%s is not isotool, or is cut short (%w); %s", p.file.Name(), err, buildAdvice)
 	}
 	settings := map[string]string{}
 	for _, setting := range build.Settings {
