@@ -16,16 +16,23 @@ type WorkloadImage struct {
 	Name string `json:"name"`
 	// UsedBy holds entries such as "CronJob default/backup".
 	UsedBy []string `json:"usedBy"`
+	// Reason says why a missing image cannot be pulled, unless it is simply not there.
+	Reason string `json:"reason,omitempty"`
 }
 
 // ParseWorkloads returns the images named in the output of `kubectl get -o json` or
-// `-o yaml`, or in manifests, by name. It reads pods, everything with a pod or job template,
-// and KubeVirt's VMs. A ReplicaSet scaled to zero is a rollout's history and does not count.
+// `-o yaml`, or in manifests, by name. A ReplicaSet scaled to zero does not count. A file
+// with no workload, or with an object that cannot be understood, is an error; [workloads.Read]
+// lists such objects instead.
 func ParseWorkloads(r io.Reader) ([]WorkloadImage, error) {
 	found, err := workloads.Read(r)
+	if err == nil {
+		err = workloads.RequireUnderstood(found)
+	}
 	if err != nil {
 		return nil, err
 	}
+	found = slices.DeleteFunc(found, func(w workloads.Workload) bool { return w.Kind == "ReplicaSet" && w.ScaledToZero })
 	users := workloads.UsersByImage(found)
 	images := []WorkloadImage{}
 	for _, name := range slices.Sorted(maps.Keys(users)) {
@@ -35,6 +42,7 @@ func ParseWorkloads(r io.Reader) ([]WorkloadImage, error) {
 }
 
 // PullNames returns the names by which these images can be pulled: each tag and both digests.
+// It knows neither architectures nor the digests of indexes, which repo.Catalog.CheckPull does.
 func PullNames(images []api.Image) []string {
 	var names []string
 	for _, image := range images {

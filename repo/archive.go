@@ -10,10 +10,12 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -127,12 +129,37 @@ func (a *archive) build(ctx context.Context, cache catalog.Cache) (catalog.Catal
 func (a *archive) publish(loaded *pack.Pack) {
 	a.names.Store(newNameTable(slices.Concat(a.Images, slices.Collect(maps.Keys(loaded.Images)), slices.Collect(maps.Keys(loaded.Faults)))))
 	a.bytesDone.Store(a.Size)
+	for _, warning := range a.warnings(loaded) {
+		a.indexer.log.Warn("an archive may hold images that are of no use to the nodes", "reason", warning)
+	}
 	a.indexer.update(func() { a.state, a.pack, a.awaited, a.decoding = api.IndexReady, loaded, false, false })
 	for _, name := range a.names.Load().all {
 		if _, whole := loaded.Images[name]; !whole {
 			a.indexer.log.Error("an image cannot be served", "image", name, "error", a.imageFault(loaded, name))
 		}
 	}
+}
+
+// warnings names what an indexed archive holds and no node can use.
+func (a *archive) warnings(indexed *pack.Pack) (warnings []string) {
+	if indexed.Unnamed == nil && a.Group == GroupExtra {
+		warnings = append(warnings, a.Path+": its cached index does not tell whether it holds images without a name; index it anew to find out")
+	}
+	for _, id := range indexed.Unnamed {
+		warnings = append(warnings, fmt.Sprintf("%s: the image %s has no name and is not served; save it under a full name such as example.com/app:v1", a.Path, id))
+	}
+	for _, name := range slices.Sorted(maps.Keys(indexed.Images)) {
+		if image := indexed.Images[name]; !a.fitsNodes(image) {
+			warnings = append(warnings, fmt.Sprintf("%s: %s is for %s and will not run on %s nodes; save it again for linux/%[4]s", a.Path, name, image.Platform, a.architecture))
+		}
+	}
+	return warnings
+}
+
+// fitsNodes reports whether an image runs on the architecture that the archive is served for.
+func (a *archive) fitsNodes(image api.Image) bool {
+	system, architecture, _ := strings.Cut(image.Platform, "/")
+	return catalog.RunsOn(ocispec.Platform{OS: system, Architecture: architecture}, a.architecture)
 }
 
 func (a *archive) fail(err error) *ArchiveError {

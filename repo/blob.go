@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -69,6 +70,28 @@ func (c *Catalog) OpenBlob(ctx context.Context, repository string, wanted digest
 		}
 		from.discard(indexed, err)
 	}
+}
+
+// OpenManifest opens what a registry answers for a tag or digest of a repository, given by its
+// full name. With originalLayers, a tag leads to the manifest that lists the layers as the archive
+// holds them. The errors are those of OpenBlob.
+func (c *Catalog) OpenManifest(ctx context.Context, repository, reference string, originalLayers bool) (*Blob, error) {
+	wanted := digest.Digest(reference)
+	if !strings.Contains(reference, ":") {
+		image, err := c.Image(ctx, repository+":"+reference)
+		if err != nil {
+			return nil, err
+		}
+		wanted = image.Manifest.Digest
+		if originalLayers {
+			wanted = image.OriginalManifest.Digest
+		}
+	}
+	manifest, err := c.OpenBlob(ctx, repository, wanted)
+	if err == nil && manifest.MediaType == "" {
+		return nil, errors.Join(fmt.Errorf("%s is not a manifest: %w", wanted, ErrUnknown), manifest.Close())
+	}
+	return manifest, err
 }
 
 func (c *Catalog) findBlob(ctx context.Context, repository string, wanted digest.Digest) (from *archive, indexed *pack.Pack, err error) {

@@ -83,6 +83,20 @@ func (c *Catalog) Status() []api.ArchiveStatus {
 	return statuses
 }
 
+// Warnings names what the archives that are indexed so far hold and no node can use: images
+// without a name, and images for another architecture.
+func (c *Catalog) Warnings() []string {
+	c.indexer.mu.Lock()
+	defer c.indexer.mu.Unlock()
+	var warnings []string
+	for _, a := range c.archives {
+		if a.pack != nil {
+			warnings = append(warnings, a.warnings(a.pack)...)
+		}
+	}
+	return warnings
+}
+
 // Progress returns how many bytes of the archives have been dealt with, and their total.
 func (c *Catalog) Progress() (done, total int64) {
 	for _, status := range c.Status() {
@@ -143,9 +157,11 @@ func (c *Catalog) Image(ctx context.Context, name string) (image api.Image, err 
 }
 
 // firstWhole takes an image from the first archive that can serve it. It does not skip an
-// archive that is still being indexed, because the answer must not depend on timing.
+// archive that is still being indexed, because the answer must not depend on timing. An image
+// for another architecture is taken last, so that a folder of extras may hold both.
 func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
 	first := holders[0]
+	var foreign *archive
 	for _, a := range holders {
 		if !a.mayStandInFor(first) {
 			continue
@@ -156,15 +172,27 @@ func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
 		if a.pack == nil {
 			continue
 		}
-		if image, found := a.pack.Images[name]; found {
-			image.Group, image.Archive = a.Group, a.Path
-			return image, a, nil
+		image, found := a.pack.Images[name]
+		if found && a.fitsNodes(image) {
+			return a.image(name), a, nil
 		}
+		if found && foreign == nil {
+			foreign = a
+		}
+	}
+	if foreign != nil {
+		return foreign.image(name), foreign, nil
 	}
 	if first.failure != nil {
 		return api.Image{}, first, first.failure
 	}
 	return api.Image{}, first, first.imageFault(first.pack, name)
+}
+
+func (a *archive) image(name string) api.Image {
+	image := a.pack.Images[name]
+	image.Group, image.Archive = a.Group, a.Path
+	return image
 }
 
 // mayStandInFor reports whether a may serve the images of a damaged archive. An extra, an older

@@ -17,4 +17,7 @@ func ExtraCatalogs(indexer *repo.Indexer, paths []string, architecture string) (
 // ExpandExtra returns the archives, layouts and charts that an entry of Config.Extras stands for.
 //
 // Deprecated: Put the directory itself in Config.Extras, and [New] expands it.
-func ExpandExtra(path string) ([]string, error) { return extras.Expand(path) }
+func ExpandExtra(path string) ([]string, error) {
+	paths, _, err := extras.Expand(path)
+	return paths, err
+}

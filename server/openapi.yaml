@@ -282,6 +282,7 @@ components:
         registryReady: {type: boolean}
         externalURL: {type: string, description: The value of --external-url}
         needsPassword: {type: boolean}
+        warnings: {type: array, items: {type: string}, description: Files and images among the extras that are of no use to the nodes}
         source:
           type: object
           required: [name]

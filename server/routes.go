@@ -100,6 +100,7 @@ func (s *Server) apiHandler(e *endpoint.Endpoint) *api.Handler {
 			CacheDir:      s.CacheDir(),
 			ExternalURL:   s.config.ExternalURL,
 			NeedsPassword: s.config.HtpasswdFile != "",
+			SkippedExtras: s.skippedExtras,
 		},
 		IndexWait:      s.config.IndexWait,
 		MissRecord:     &s.misses,

@@ -51,6 +51,8 @@ type Server struct {
 	observer  *telemetry.Observer
 	tls       *tls.Config
 	handler   http.Handler
+	// skippedExtras has a warning for each file in a folder of extras that is not served.
+	skippedExtras []string
 
 	// ctx is the context of the background tasks. Close cancels it, and so does a checksum mismatch.
 	ctx        context.Context
@@ -126,6 +128,10 @@ func (s *Server) setUpContent() error {
 	opened, err := extras.Open(s.indexer, s.config.Extras, inputs[0].Release.Info().Architecture)
 	if err != nil {
 		return err
+	}
+	s.skippedExtras = opened.Warnings
+	for _, warning := range opened.Warnings {
+		s.log.Warn("a file among the extras is not served", "reason", warning)
 	}
 	s.charts = charts.NewRepository(opened.Charts)
 	s.endpoints, err = endpoint.NewSet(inputs, opened.Catalogs, s.indexer, s.log)

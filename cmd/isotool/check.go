@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -17,21 +15,22 @@ import (
 type checkCommand struct {
 	client    *clientFlags
 	cluster   preload.Cluster
-	workloads string
+	workloads []string
 	extras    []string
 	cacheDir  *string
 }
 
 func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "check SOURCE [--from VERSION] [--workloads FILE]",
+		Use:   "check SOURCE [--from VERSION] [--workloads FILE]...",
 		Short: "Tell whether a cluster may upgrade with an ISO, and what else it needs",
 		Long: `With --from, give Harvester's verdict on the upgrade and the rule that decided it.
-With --workloads, list the images that the workloads name and that neither the
-ISO nor the extras hold; with both, the running release's own images do not
-count. SOURCE may also be a repo's URL.
+With --workloads, list the images that the workloads name and that a mirror of
+the ISO and the extras could not serve; with both, the images that the upgrade
+replaces in Harvester's own workloads do not count. SOURCE may also be a repo's URL.
 
-Exits with 3 if the upgrade is refused or images are missing.`,
+Exits with 3 if the upgrade is refused or images are missing, and otherwise
+with 1 if an object could not be understood.`,
 		Example: `  isotool check harvester-v1.8.0-amd64.iso --from v1.7.1 --arch amd64
   kubectl get deploy,sts,ds,cronjob,vm -A -o json | isotool check harvester.iso --workloads -`,
 		Args: cli.NeedArgs(1, "SOURCE"),
@@ -42,7 +41,7 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 	flags.StringVar(&c.cluster.Version, "from", "", "the cluster's present `VERSION`")
 	flags.StringVar(&c.cluster.Architecture, "arch", "", "the cluster's architecture: amd64 or arm64")
 	flags.BoolVar(&c.cluster.AllowDev, "allow-dev", false, "let a development build upgrade to a release")
-	flags.StringVar(&c.workloads, "workloads", "", "read kubectl's JSON or YAML output from `FILE`, or - for stdin")
+	flags.StringArrayVar(&c.workloads, "workloads", nil, "read kubectl's JSON or YAML output from `FILE`, or - for stdin; may be repeated")
 	flags.StringArrayVar(&c.extras, "extra", nil, "also count the images in this archive or OCI layout `PATH`; may be repeated")
 	cli.CompleteWith(cmd, "arch", "amd64", "arm64")
 	cmd.MarkFlagsOneRequired("from", "workloads")
@@ -57,6 +56,9 @@ Exits with 3 if the upgrade is refused or images are missing.`,
 		}
 		if result.FromNotListed {
 			cmd.PrintErrf("isotool: the ISO gives no image list for %s, so that release's own images count as missing\n", c.cluster.Version)
+		}
+		for _, warning := range result.Warnings {
+			cmd.PrintErrln("isotool: warning:", cli.Printable(warning))
 		}
 		return cli.PrintVerdict(cmd, *format, result, renderCheck, checkVerdict(result))
 	}
@@ -74,19 +76,16 @@ func (c *checkCommand) request(cmd *cobra.Command) (request compare.CheckRequest
 	}
 	if hasWorkloads {
 		request.Extras = c.extras
-		request.Workloads, err = cli.ParseFile(cmd, c.workloads, preload.ParseWorkloads)
+		request.Workloads, err = readWorkloadFiles(cmd, c.workloads)
 	}
 	return request, err
 }
 
 func checkVerdict(r compare.CheckResult) error {
-	switch {
-	case r.Eligibility != nil && !r.Eligible:
+	if r.Eligibility != nil && !r.Eligible {
 		return cli.AnswerNo(errors.New("not eligible: " + r.Reason))
-	case len(r.Missing) > 0:
-		return cli.AnswerNo(fmt.Errorf("the workloads need %s more; save what is missing as archives, and serve those with --extra", english.Plural(len(r.Missing), "image", "")))
 	}
-	return nil
+	return workloadsVerdict(r.WorkloadsResult)
 }
 
 func renderCheck(out *cli.Table, r compare.CheckResult) {
@@ -106,20 +105,8 @@ func renderCheck(out *cli.Table, r compare.CheckResult) {
 	if r.Eligibility != nil {
 		out.Row()
 	}
-	if len(r.Missing) > 0 {
-		out.Row("MISSING IMAGE", "USED BY")
-		for _, image := range r.Missing {
-			const shown = 3
-			users := strings.Join(image.UsedBy[:min(len(image.UsedBy), shown)], ", ")
-			if len(image.UsedBy) > shown {
-				users += fmt.Sprintf(" and %d more", len(image.UsedBy)-shown)
-			}
-			out.Row(image.Name, users)
-		}
-		out.Row()
-	}
-	out.Linef("The workloads name %s; %d missing.", english.Plural(*r.WorkloadImages, "image", ""), len(r.Missing))
+	renderWorkloads(out, r.WorkloadsResult)
 	if len(r.Replaced) > 0 {
-		out.Linef("Not counted: %s of %s itself, which the upgrade replaces.", english.Plural(len(r.Replaced), "image", ""), r.From)
+		out.Linef("Not counted: %s of %s that only Harvester's own workloads use, which the upgrade replaces.", english.Plural(len(r.Replaced), "image", ""), r.From)
 	}
 }

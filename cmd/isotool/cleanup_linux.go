@@ -141,10 +141,13 @@ func (c *cleanupCommand) readFiles(cmd *cobra.Command) error {
 
 func parseWorkloadImages(r io.Reader) (names []string, err error) {
 	found, err := workloads.Read(r)
+	if err != nil {
+		return nil, err
+	}
 	for _, workload := range found {
 		names = append(names, workload.Images...)
 	}
-	return names, err
+	return names, workloads.RequireUnderstood(found)
 }
 
 func (c *cleanupCommand) list(cmd *cobra.Command) (api.Cleanup, error) {

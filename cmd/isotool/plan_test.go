@@ -119,8 +119,13 @@ func TestCheckWorkloads(t *testing.T) {
 	assert.JSONEq(t, `{"workloadImages": 2, "missing": []}`, got.stdout)
 }
 
+const fleetController = `kind: Deployment
+metadata: {name: fleet-controller, namespace: cattle-fleet-system}
+spec: {template: {spec: {containers: [{image: rancher/fleet:v0.14.1}]}}}
+`
+
 func TestCheckWorkloadsSetsTheRunningReleaseApart(t *testing.T) {
-	dump := savedAs(t, "dump.yaml", "kind: Pod\nspec: {containers: [{image: rancher/fleet:v0.14.1}]}")
+	dump := savedAs(t, "dump.yaml", fleetController)
 	got := runIsotool(t, "check", repotest.SampleISO(), "--workloads", dump, "--from", "v1.7.1")
 	assert.Equal(t, 0, got.code, got.stderr)
 	assert.Contains(t, got.stdout, "Not counted: 1 image of v1.7.1")
@@ -151,7 +156,7 @@ func route(suffix string) func(*http.Request) bool {
 }
 
 func TestCheckDoesNotTakeAFailedReadForAVerdict(t *testing.T) {
-	dump := savedAs(t, "dump.yaml", "kind: Pod\nspec: {containers: [{image: rancher/fleet:v0.14.1}]}")
+	dump := savedAs(t, "dump.yaml", fleetController)
 	repoURL := sampleRepoURL(t)
 	_, unreadable := repotest.Sample()
 	unreadable.Earlier["v1.7.1"] = []string{"not a name"}

@@ -16,7 +16,9 @@ import (
 )
 
 const workloads = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"containers": [
-	{"image": "corp.example/web:1"}, {"image": "rancher/shell:v0.5.0"}, {"image": "rancher/kubectl:v1.33.1"}]}}`
+	{"image": "corp.example/web:1"}, {"image": "rancher/shell:v0.5.0"}]}}
+{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "fleet-controller", "namespace": "cattle-fleet-system"},
+	"spec": {"template": {"spec": {"containers": [{"image": "rancher/fleet:v0.14.1"}]}}}}`
 
 func TestIsotoolExitCodesAndJSON(t *testing.T) {
 	t.Parallel()

@@ -4,22 +4,16 @@
 package extras
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
-
-var archiveSuffixes = []string{".tar", ".tar.zst", ".tar.gz", ".tgz", ".tzst"}
 
 // Set is the opened extras, in the order in which they were given.
 type Set struct {
 	// Catalogs has one entry for each image archive or OCI layout. Open does not index them.
 	Catalogs []*repo.Catalog
 	Charts   []Chart
+	// Warnings names each file in a given directory that is none of those.
+	Warnings []string
 }
 
 // Open sorts the given files and directories into image catalogs and charts. Of an image that
@@ -27,10 +21,11 @@ type Set struct {
 func Open(indexer *repo.Indexer, given []string, architecture string) (Set, error) {
 	var set Set
 	for _, entry := range given {
-		paths, err := Expand(entry)
+		paths, warnings, err := Expand(entry)
 		if err != nil {
 			return Set{}, err
 		}
+		set.Warnings = append(set.Warnings, warnings...)
 		for _, path := range paths {
 			if err := set.add(indexer, path, architecture); err != nil {
 				return Set{}, err
@@ -54,33 +49,4 @@ func (s *Set) add(indexer *repo.Indexer, path, architecture string) error {
 	}
 	s.Catalogs = append(s.Catalogs, catalog)
 	return nil
-}
-
-// Expand returns the archives, OCI layouts and charts in a directory. A file or an OCI layout
-// is returned as it is.
-func Expand(path string) ([]string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w; give an image archive, an OCI layout, a Helm chart or a directory of those", err)
-	}
-	if !info.IsDir() || repo.IsLayout(path) {
-		return []string{path}, nil
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	for _, entry := range entries {
-		child := filepath.Join(path, entry.Name())
-		isArchive := slices.ContainsFunc(archiveSuffixes, func(suffix string) bool { return strings.HasSuffix(child, suffix) })
-		if (isArchive || repo.IsLayout(child)) && !strings.HasPrefix(entry.Name(), ".") {
-			paths = append(paths, child)
-		}
-	}
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("%s holds no OCI layout and no file ending in %s; pack a chart with `helm package`",
-			path, strings.Join(archiveSuffixes, ", "))
-	}
-	return paths, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
@@ -54,11 +55,11 @@ func TestDiffFailsWhenAnISOsServerFailsDuringIndexing(t *testing.T) {
 func TestCheckStillGivesAVerdictOnANetInstallISO(t *testing.T) {
 	_, release := repotest.Sample()
 	release.Archives = []repotest.Archive{{Name: "harvester-repo-images-v1.8.0", Images: release.Archives[0].Images[:1]}}
-	workloads := []preload.WorkloadImage{{Name: "docker.io/rancher/fleet:v0.14.1"}}
+	fleet := []workloads.Workload{{Kind: "Deployment", Namespace: "cattle-fleet-system", Name: "fleet-controller", Images: []string{"docker.io/rancher/fleet:v0.14.1"}}}
 	result, err := compare.Check(t.Context(), release.Dir(t),
-		compare.CheckRequest{Cluster: &preload.Cluster{Version: "v1.7.1"}, Workloads: workloads}, compare.Options{CacheDir: t.TempDir()})
+		compare.CheckRequest{Cluster: &preload.Cluster{Version: "v1.7.1"}, Workloads: fleet}, compare.Options{CacheDir: t.TempDir()})
 	require.NoError(t, err)
 	assert.False(t, result.Eligible)
 	assert.True(t, result.FromNotListed)
-	assert.Equal(t, workloads, result.Missing)
+	assert.Equal(t, []preload.WorkloadImage{{Name: fleet[0].Images[0], UsedBy: []string{fleet[0].String()}}}, result.Missing)
 }

@@ -1,9 +1,9 @@
 package workloads
 
 import (
+	"errors"
 	"fmt"
 	"io"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,60 +13,88 @@ import (
 // maxDumpSize bounds a dump of workloads. A pod takes about 15 KB of JSON.
 const maxDumpSize = 64 << 20
 
-// Workload is one Kubernetes object and the images that it names.
-type Workload struct {
-	Kind, Namespace, Name string
-	// Images is what ObjectImages returns for the object.
-	Images []string
-}
+// ErrNoWorkloads marks a file from which nothing can be learnt about any workload.
+var ErrNoWorkloads = errors.New("the file holds no workload")
 
-// String gives a form such as "CronJob default/backup".
-func (w Workload) String() string { return w.Kind + " " + path.Join(w.Namespace, w.Name) }
+// imagelessKinds are workloads even if they name no image.
+var imagelessKinds = []string{"VirtualMachine", "VirtualMachineInstance", "ReplicaSet"}
 
-// Read returns the objects that name an image in the output of `kubectl get -o json` or
-// `-o yaml`, or in manifests. A ReplicaSet scaled to zero is a rollout's history and is left out.
+// Read returns the workloads in the output of `kubectl get -o json` or `-o yaml`, or in manifests.
+// Objects that could not be understood are among them, with a Problem; see RequireUnderstood.
+// A file with nothing else is ErrNoWorkloads.
 func Read(r io.Reader) ([]Workload, error) {
 	text, err := textfile.Read(r, maxDumpSize)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := decodeObjects(text)
-	if err != nil {
+	var found dump
+	if err := eachDocument(text, found.addDocument); err != nil {
 		return nil, fmt.Errorf("%w; save the whole output of 'kubectl get' as JSON or YAML", err)
 	}
-	var found []Workload
-	for _, o := range objects {
-		found = appendWorkloads(found, o)
+	if slices.ContainsFunc(found, func(w Workload) bool { return len(w.Images) > 0 || w.Problem == "" }) {
+		return found, nil
 	}
-	return found, nil
+	if err := RequireUnderstood(found); err != nil {
+		return nil, fmt.Errorf("%w that can be read; %w", ErrNoWorkloads, err)
+	}
+	return nil, fmt.Errorf("%w; save the output of 'kubectl get deploy,sts,ds,cronjob,pod,vm -A -o json'", ErrNoWorkloads)
 }
 
-// UsersByImage maps each image to the sorted workloads that name it, as String gives them.
-func UsersByImage(workloads []Workload) map[string][]string {
-	users := map[string][]string{}
-	for _, workload := range workloads {
-		for _, image := range workload.Images {
-			users[image] = append(users[image], workload.String())
+// dump collects the workloads of one file.
+type dump []Workload
+
+func (d *dump) addDocument(doc document) error {
+	for _, decode := range doc.items {
+		item, err := decode()
+		if err == nil {
+			err = d.addItem(doc.object, item)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	for image, names := range users {
-		slices.Sort(names)
-		users[image] = slices.Compact(names)
-	}
-	return users
+	return d.addObject(doc.object)
 }
 
-func appendWorkloads(found []Workload, o object) []Workload {
-	for _, item := range o.Items {
-		// The API server leaves the kind off the items of a typed list, such as a PodList.
-		if item.Kind == "" {
-			item.Kind = strings.TrimSuffix(o.Kind, "List")
+func (d *dump) addItem(list object, value any) error {
+	item, ok := asObject(value)
+	if !ok {
+		*d = append(*d, Workload{Kind: list.text("kind"), Problem: "one of its items is not an object"})
+		return nil
+	}
+	// The API server leaves these off the items of a typed list, such as a PodList.
+	if kind := strings.TrimSuffix(list.text("kind"), "List"); item.text("kind") == "" && kind != "" {
+		item["kind"], item["apiVersion"] = kind, list["apiVersion"]
+	}
+	return d.addObject(item)
+}
+
+func (d *dump) addObject(o object) error {
+	kind := o.text("kind")
+	if kind == "Status" && o.text("status") == "Failure" {
+		return fmt.Errorf("it is an error of the API server: %.200q", o.text("message"))
+	}
+	if strings.HasSuffix(kind, "List") && o["spec"] == nil {
+		return d.addList(o)
+	}
+	if w := newWorkload(o); len(w.Images) > 0 || w.Problem != "" || slices.Contains(imagelessKinds, kind) {
+		*d = append(*d, w)
+	}
+	return nil
+}
+
+func (d *dump) addList(list object) error {
+	items, isList := list["items"].([]any)
+	switch {
+	case list["items"] != nil && !isList:
+		*d = append(*d, Workload{Kind: list.text("kind"), Problem: "items is not a list"})
+	case list.child("metadata").text("continue") != "":
+		*d = append(*d, Workload{Kind: list.text("kind"), Problem: "it is only one page of a longer list"})
+	}
+	for _, item := range items {
+		if err := d.addItem(list, item); err != nil {
+			return err
 		}
-		found = appendWorkloads(found, item)
 	}
-	isHistory := o.Kind == "ReplicaSet" && o.Spec.Replicas != nil && *o.Spec.Replicas == 0
-	if images := o.images(); len(images) > 0 && !isHistory {
-		found = append(found, Workload{Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name, Images: images})
-	}
-	return found
+	return nil
 }

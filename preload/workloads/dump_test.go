@@ -22,7 +22,7 @@ items:
   spec: {containers: [{image: "docker.io/library/alpine:latest"}], ephemeralContainers: [{image: Not A Name}]}
   status: {containerStatuses: [{image: "r.io/status:1"}]}
 - kind: ReplicaSet
-  metadata: {name: history}
+  metadata: {name: history, ownerReferences: [{kind: Deployment, name: web}]}
   spec: {replicas: 0, template: {spec: {containers: [{image: "r.io/old:1"}]}}}
 - kind: Widget
   metadata: {name: odd}
@@ -84,7 +84,7 @@ func FuzzReadWorkloads(f *testing.F) {
 	f.Fuzz(func(t *testing.T, dump string) {
 		found, _ := workloads.Read(strings.NewReader(dump))
 		for _, workload := range found {
-			assert.NotEmpty(t, workload.Images)
+			assert.IsIncreasing(t, workload.Images)
 		}
 	})
 }

@@ -1,78 +1,46 @@
-// Package workloads finds the container images that Kubernetes objects name: pods, everything
-// with a pod or job template, and KubeVirt's VMs. It links no Kubernetes library.
 package workloads
 
 import (
-	"encoding/json"
 	"fmt"
-	"slices"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"strings"
 )
 
-// object has the parts of any Kubernetes object or list that can name an image.
-type object struct {
-	Kind     string
-	Metadata struct{ Name, Namespace string }
-	Items    []object
-	Spec     objectSpec
-	Template *object
-}
+// object is a decoded mapping. It has no struct type, because a custom resource can have any shape.
+type object map[string]any
 
-type objectSpec struct {
-	Containers          []imageField
-	InitContainers      []imageField `yaml:"initContainers"`
-	EphemeralContainers []imageField `yaml:"ephemeralContainers"`
-	Volumes             []struct {
-		Image         struct{ Reference string }
-		ContainerDisk imageField `yaml:"containerDisk"`
-	}
-	Domain struct {
-		Firmware struct {
-			KernelBoot struct{ Container imageField } `yaml:"kernelBoot"`
+// asObject converts any of the forms in which the JSON and YAML decoders give a mapping.
+func asObject(value any) (object, bool) {
+	switch mapping := value.(type) {
+	case object:
+		return mapping, true
+	case map[string]any:
+		return mapping, true
+	case map[any]any:
+		o := object{}
+		for key, value := range mapping {
+			o[fmt.Sprint(key)] = value
 		}
+		return o, true
 	}
-	Replicas    *int
-	Template    *object
-	JobTemplate *object `yaml:"jobTemplate"`
+	return nil, false
 }
 
-type imageField struct{ Image string }
-
-// ObjectImages returns the images that one object names, sorted and once each. The object is
-// given as JSON and needs no kind, so a typed client's object can be marshalled as it is.
-// Names are normalised; text that is not a valid image name is returned unchanged.
-func ObjectImages(objectJSON []byte) ([]string, error) {
-	var o object
-	if err := json.Unmarshal(objectJSON, &o); err != nil && !isFieldTypeError(err) {
-		return nil, fmt.Errorf("not a Kubernetes object in JSON: %w", err)
-	}
-	return o.images(), nil
+// child is empty if the field is absent or is no mapping.
+func (o object) child(key string) object {
+	child, _ := asObject(o[key])
+	return child
 }
 
-func (o *object) images() []string {
-	names := slices.DeleteFunc(o.imageFields(), func(name string) bool { return name == "" })
-	for i, name := range names {
-		if full, err := metadata.NormalizeName(name); err == nil {
-			names[i] = full
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+// text is empty if the field is absent or is no string.
+func (o object) text(key string) string {
+	text, _ := o[key].(string)
+	return strings.TrimSpace(text)
 }
 
-// imageFields returns the text of every field that can name an image, including empty ones.
-func (o *object) imageFields() []string {
-	if o == nil {
-		return nil
+// apiGroup returns "apps" for "apps/v1", and "" for "v1".
+func apiGroup(apiVersion string) string {
+	if group, _, found := strings.Cut(apiVersion, "/"); found {
+		return group
 	}
-	spec := o.Spec
-	names := []string{spec.Domain.Firmware.KernelBoot.Container.Image}
-	for _, container := range slices.Concat(spec.Containers, spec.InitContainers, spec.EphemeralContainers) {
-		names = append(names, container.Image)
-	}
-	for _, volume := range spec.Volumes {
-		names = append(names, volume.Image.Reference, volume.ContainerDisk.Image)
-	}
-	return slices.Concat(names, o.Template.imageFields(), spec.Template.imageFields(), spec.JobTemplate.imageFields())
+	return ""
 }

@@ -16,6 +16,8 @@ type Status struct {
 	// ExternalURL is the address by which clients know the server, if it was given one.
 	ExternalURL   string `json:"externalURL,omitempty"`
 	NeedsPassword bool   `json:"needsPassword"`
+	// Warnings names the files and images among the extras that are of no use to the nodes.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ServedRelease is one of a server's releases.

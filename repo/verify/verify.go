@@ -163,6 +163,9 @@ func (c *checker) judgeImages(entry metadata.BundleEntry, found catalog.Findings
 			c.fault(entry.Archive, "", problem)
 		}
 	}
+	for _, id := range found.Unnamed {
+		c.warn(entry.Archive, "", "the image "+id.String()+" has no name", "It was not checked, and is neither served nor preloaded.")
+	}
 	listed, haveList := c.lists[entry.List]
 	for _, name := range listed {
 		if found.Whole[name] == "" && found.Broken[name] == "" {

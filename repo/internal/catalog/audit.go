@@ -29,6 +29,8 @@ type Findings struct {
 	Broken map[string]string
 	// Faults lists the damaged files, whether or not an image uses them.
 	Faults []string
+	// Unnamed holds the IDs of the images without a name.
+	Unnamed []digest.Digest
 	// Blobs counts the distinct files that were hashed.
 	Blobs int
 }
@@ -50,6 +52,7 @@ func Audit(ctx context.Context, archive io.Reader, architecture string) (Finding
 		return Findings{}, err
 	}
 	findings := Findings{Whole: map[string]digest.Digest{}, Broken: map[string]string{}, Blobs: len(a.byDigest), Faults: a.fileFaults()}
+	findings.Unnamed = a.unnamed(saved, architecture)
 	for _, image := range saved {
 		if err := a.check(&image, entries); err != nil {
 			findings.Broken[image.name] = err.Error()

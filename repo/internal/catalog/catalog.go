@@ -19,6 +19,9 @@ type Catalog struct {
 	// Faults says, for each other name in the archive, what is wrong.
 	Faults map[string]string       `json:"faults,omitempty"`
 	Blobs  map[digest.Digest]Entry `json:"blobs"`
+	// Unnamed holds the IDs of the images without a name. It is nil only in a stored catalog
+	// whose builder did not look for them.
+	Unnamed []digest.Digest `json:"unnamed"`
 }
 
 // Entry says how to produce one blob: from its spans, or by decoding another blob.
@@ -47,6 +50,7 @@ func Build(ctx context.Context, archive io.Reader, cache Cache, architecture str
 		return Catalog{}, err
 	}
 	catalog := Catalog{Images: map[string]api.Image{}, Faults: map[string]string{}, Blobs: map[digest.Digest]Entry{}}
+	catalog.Unnamed = contents.unnamed(saved, architecture)
 	for _, image := range saved {
 		if image.fault == nil {
 			image.fault = contents.describe(&image)

@@ -18,7 +18,8 @@ import (
 const (
 	dockerManifestFile = "manifest.json"
 	nameAnnotation     = "io.containerd.image.name"
-	maxIndexDepth      = 4
+	// MaxIndexDepth bounds how deep indexes may be nested.
+	MaxIndexDepth = 4
 )
 
 // These errors describe an archive that is intact, but was probably saved the wrong way.
@@ -141,8 +142,8 @@ func (c *contents) loadDescriptor(image *savedImage, descriptor ocispec.Descript
 	if !types.MediaType(descriptor.MediaType).IsIndex() {
 		return c.loadManifest(image, file)
 	}
-	if depth == maxIndexDepth {
-		return fmt.Errorf("its indexes are nested more than %d deep", maxIndexDepth)
+	if depth == MaxIndexDepth {
+		return fmt.Errorf("its indexes are nested more than %d deep", MaxIndexDepth)
 	}
 	index, err := readJSON[ocispec.Index](c, file)
 	if err != nil {

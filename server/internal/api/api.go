@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
@@ -35,6 +36,8 @@ type Settings struct {
 	CacheDir      string
 	ExternalURL   *url.URL
 	NeedsPassword bool
+	// SkippedExtras has a warning for each file in a folder of extras that is not served.
+	SkippedExtras []string
 }
 
 // Release describes the release from its metadata alone.
@@ -69,6 +72,7 @@ func (h *Handler) Status(w http.ResponseWriter, r *http.Request) {
 		Archives:      e.Catalog.Status(),
 		Releases:      h.AllEndpoints.Describe(),
 		NeedsPassword: h.Settings.NeedsPassword,
+		Warnings:      slices.Concat(h.Settings.SkippedExtras, e.Catalog.Warnings()),
 	}
 	if h.Settings.ExternalURL != nil {
 		status.ExternalURL = httpio.RedactURL(h.Settings.ExternalURL.String())

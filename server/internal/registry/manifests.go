@@ -1,13 +1,11 @@
 package registry
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/gorilla/mux"
-	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/reqinfo"
@@ -17,7 +15,8 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r request) error {
 	reference := mux.Vars(r.Request)["reference"]
 	manifest, err := h.openManifest(r, reference)
 	if err != nil {
-		if classify(err).status == http.StatusNotFound {
+		// A probe comes from a check of workloads, and not from a node that lacks the image.
+		if classify(err).status == http.StatusNotFound && !r.URL.Query().Has("probe") {
 			h.recordMiss(r, reference)
 		}
 		return err
@@ -28,10 +27,8 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r request) error {
 }
 
 func (h *Handler) openManifest(r request, reference string) (*repo.Blob, error) {
-	var wanted digest.Digest
 	if isDigest(reference) {
-		var err error
-		if wanted, err = parseDigest(reference); err != nil {
+		if _, err := parseDigest(reference); err != nil {
 			return nil, err
 		}
 	}
@@ -39,25 +36,8 @@ func (h *Handler) openManifest(r request, reference string) (*repo.Blob, error) 
 	if err != nil {
 		return nil, err
 	}
-	if wanted == "" {
-		image, err := r.catalog.Image(r.lookupCtx, repository+":"+reference)
-		if err != nil {
-			return nil, notFoundAs(transport.ManifestUnknownErrorCode, err)
-		}
-		wanted = image.Manifest.Digest
-		if h.OriginalLayers {
-			wanted = image.OriginalManifest.Digest
-		}
-	}
-	manifest, err := r.catalog.OpenBlob(r.lookupCtx, repository, wanted)
-	if err != nil {
-		return nil, notFoundAs(transport.ManifestUnknownErrorCode, err)
-	}
-	if manifest.MediaType == "" {
-		err := newError(http.StatusNotFound, transport.ManifestUnknownErrorCode, wanted.String()+" is not a manifest")
-		return nil, errors.Join(err, manifest.Close())
-	}
-	return manifest, nil
+	manifest, err := r.catalog.OpenManifest(r.lookupCtx, repository, reference, h.OriginalLayers)
+	return manifest, notFoundAs(transport.ManifestUnknownErrorCode, err)
 }
 
 // recordMiss remembers an image that was not found, and logs the first request for it.

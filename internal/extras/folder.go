@@ -1,0 +1,68 @@
+package extras
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+)
+
+var archiveSuffixes = []string{".tar", ".tar.zst", ".tar.gz", ".tgz", ".tzst"}
+
+// Expand returns the archives, OCI layouts and charts in a directory, and a warning for everything
+// else in it. A file or an OCI layout is returned as it is.
+func Expand(path string) (paths, warnings []string, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w; give an image archive, an OCI layout, a Helm chart or a directory of those", err)
+	}
+	if !info.IsDir() || repo.IsLayout(path) {
+		return []string{path}, nil, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, entry := range entries {
+		child := filepath.Join(path, entry.Name())
+		if reason := whySkipped(child); reason != "" {
+			warnings = append(warnings, child+" is skipped: "+reason)
+		} else {
+			paths = append(paths, child)
+		}
+	}
+	if len(paths) == 0 {
+		advice := "pack a chart with `helm package`"
+		if len(warnings) > 0 {
+			advice = strings.Join(warnings[:min(len(warnings), 3)], "; ")
+		}
+		return nil, nil, fmt.Errorf("%s holds no OCI layout and no file ending in %s; %s", path, strings.Join(archiveSuffixes, ", "), advice)
+	}
+	return paths, warnings, nil
+}
+
+// whySkipped is empty for an entry that is served. It goes by the name and not by the content,
+// so that a copy in progress, such as app.tar.part, is not served as a damaged archive.
+func whySkipped(path string) string {
+	name := strings.ToLower(filepath.Base(path))
+	endsIn := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	}
+	info, err := os.Stat(path)
+	switch {
+	case strings.HasPrefix(name, "."):
+		return "it is hidden"
+	case repo.IsLayout(path):
+		return ""
+	case err == nil && info.IsDir():
+		return "it is a folder and no OCI layout; give it as an extra of its own, or pack a chart with `helm package`"
+	case endsIn(archiveSuffixes...):
+		return ""
+	case endsIn(".xz", ".txz", ".bz2", ".tbz", ".tbz2", ".lz4", ".zip", ".7z"):
+		return "only gzip and zstd are read; unpack it to a .tar"
+	}
+	return "its name does not end in " + strings.Join(archiveSuffixes, ", ")
+}
