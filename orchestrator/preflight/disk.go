@@ -14,6 +14,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
 const (
@@ -35,18 +36,18 @@ type diskUse struct {
 // a release often needs less than the estimate.
 func (c *checker) disk(ctx context.Context) Check {
 	if c.options.SkipDisk {
-		return skipped("the disk check was turned off")
+		return finding.Skipped("the disk check was turned off")
 	}
-	nodes, err := c.nodes()
+	nodes, err := c.health.Nodes()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	disks, err := readDisks(ctx, c.cluster.Core, nodes.Managed().Names())
 	if err != nil {
-		return unreadable(fmt.Errorf("read the disk use: %w", err))
+		return finding.Unreadable(fmt.Errorf("read the disk use: %w", err))
 	}
 	if len(disks) == 0 {
-		return skipped("Harvester manages no node, so no disk was measured")
+		return finding.Skipped("Harvester manages no node, so no disk was measured")
 	}
 	estimate := humanize.IBytes(flatEstimate)
 	c.report.ImageGCThresholds = map[string]int{}
@@ -62,7 +63,7 @@ func (c *checker) disk(ctx context.Context) Check {
 	if len(full) > 0 {
 		return Check{Result: Warn, Message: namelist.Join(details), Objects: full, Details: details, Next: "free disk space on those nodes"}
 	}
-	return passed("%s more fits below the image collection threshold on %s", estimate, english.Plural(len(disks), "node", ""))
+	return finding.Passed("%s more fits below the image collection threshold on %s", estimate, english.Plural(len(disks), "node", ""))
 }
 
 // readDisks asks each node's kubelet, through the API server's node proxy.

@@ -1,19 +1,18 @@
 // Package preflight checks whether a Harvester cluster is fit to upgrade. It only reads, and
 // it does not know how the upgrade will be started.
 //
-// docs/upgrade-plan.md lists the checks by ID. Each subject, such as nodes or volumes, has a file.
+// docs/checks.md lists the checks by ID.
 package preflight
 
 import (
 	"context"
 	"net"
 	"slices"
-	"sync"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/health"
 )
 
 // Group selects some of the checks.
@@ -28,34 +27,28 @@ const (
 	Prerequisites
 )
 
-// checks lists every check in the order of the report. Scripts rely on the IDs, so an ID is
-// never changed or reused.
-var checks = []struct {
+// entry is a row of the table of checks.
+type entry struct {
 	id    string
 	group Group
 	run   func(*checker, context.Context) Check
-}{
-	{"nodes-ready", Health, (*checker).nodesReady},
-	{"nodes-schedulable", Health, (*checker).nodesSchedulable},
-	{"nodes-managed", Health, (*checker).nodesManaged},
-	{"provisioning-cluster", Health, (*checker).provisioningCluster},
-	{"machines-running", Health, (*checker).machinesRunning},
-	{"machines-have-nodes", Health, (*checker).machinesHaveNodes},
-	{"machine-count", Health, (*checker).machineCount},
-	{"nodes-have-machines", Health, (*checker).nodesHaveMachines},
-	{"volumes-degraded", Health, (*checker).volumesDegraded},
-	{"single-replica-attached", Health, (*checker).singleReplicaAttached},
-	{"single-replica-detached", Health, (*checker).singleReplicaDetached},
-	{"backups", Health, (*checker).backups},
-	{"backup-schedules", Health, (*checker).backupSchedules},
-	{"vm-migration", Health, (*checker).vmMigration},
-	{"vm-hotplug", Health, (*checker).vmHotplug},
-	{"managed-charts", Health, (*checker).managedCharts},
-	{"addons", Health, (*checker).addons},
-	{"version", Prerequisites, (*checker).version},
-	{"harvester-cluster", Prerequisites, (*checker).harvesterCluster},
-	{"certificates", Prerequisites, (*checker).certificates},
-	{"disk", Prerequisites, (*checker).disk},
+}
+
+// checks lists every check in the order of the report. Scripts rely on the IDs, so an ID is
+// never changed or reused.
+var checks = slices.Concat(
+	healthEntries(Health, health.Admission),
+	[]entry{{"version", Prerequisites, (*checker).version}},
+	healthEntries(Prerequisites, health.Prerequisites),
+	[]entry{{"disk", Prerequisites, (*checker).disk}},
+)
+
+func healthEntries(group Group, list []health.Entry) []entry {
+	entries := make([]entry, len(list))
+	for i, check := range list {
+		entries[i] = entry{check.ID, group, func(c *checker, ctx context.Context) Check { return check.Run(c.health, ctx) }}
+	}
+	return entries
 }
 
 // Cluster says how to reach the cluster.
@@ -105,6 +98,7 @@ func Run(ctx context.Context, cluster Cluster, options Options, groups ...Group)
 			c.report.Checks = append(c.report.Checks, check)
 		}
 	}
+	c.report.ManagedNodes = c.health.Facts.ManagedNodes
 	return c.report
 }
 
@@ -113,28 +107,15 @@ type checker struct {
 	cluster Cluster
 	options Options
 	report  Report
-
-	// These lists are shared by several checks. Each is read once, when it is first needed.
-	nodes    func() (harvester.Nodes, error)
-	machines func() ([]harvester.Machine, error)
-	volumes  func() ([]harvester.Volume, error)
-	vmis     func() ([]harvester.VMI, error)
+	// health runs the checks that need only the cluster's API, and holds the lists that they share.
+	health *health.Checker
 }
 
 func newChecker(ctx context.Context, cluster Cluster, options Options) *checker {
-	if cluster.Dial == nil {
-		cluster.Dial = new(net.Dialer).DialContext
-	}
-	return &checker{
-		cluster:  cluster,
-		options:  options,
-		nodes:    readOnce(ctx, cluster.Reader, harvester.ListNodes),
-		machines: readOnce(ctx, cluster.Reader, harvester.ListMachines),
-		volumes:  readOnce(ctx, cluster.Reader, harvester.Volumes.ListStrict),
-		vmis:     readOnce(ctx, cluster.Reader, harvester.VMIs.ListStrict),
-	}
-}
-
-func readOnce[T any](ctx context.Context, reader client.Reader, read func(context.Context, client.Reader) (T, error)) func() (T, error) {
-	return sync.OnceValues(func() (T, error) { return read(ctx, reader) })
+	return &checker{cluster: cluster, options: options, health: health.NewChecker(ctx, cluster.Reader, health.Options{
+		MinCertDays:                options.MinCertDays,
+		RestoreVMs:                 options.RestoreVMs,
+		AllowDetachedSingleReplica: options.AllowDetachedSingleReplica,
+		Dial:                       cluster.Dial,
+	})}
 }

@@ -6,26 +6,27 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
 func (c *checker) version(ctx context.Context) Check {
 	version, err := harvester.SettingValue(ctx, c.cluster.Reader, "server-version")
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	c.report.Version = version
 	minimum := c.options.MinVersion
 	switch {
 	case minimum != "" && isOlder(version, minimum):
-		return failed(fmt.Sprintf("the cluster runs %s, and the upgrade needs %s or later", version, minimum), "upgrade to "+minimum+" first")
+		return finding.Failed(fmt.Sprintf("the cluster runs %s, and the upgrade needs %s or later", version, minimum), "upgrade to "+minimum+" first")
 	case version == "":
-		return skipped("the Setting server-version is missing or empty")
+		return finding.Skipped("the Setting server-version is missing or empty")
 	case minimum == "":
-		return skipped(fmt.Sprintf("the cluster runs %s, and no minimum version was given", version))
+		return finding.Skipped(fmt.Sprintf("the cluster runs %s, and no minimum version was given", version))
 	case metadata.IsDevVersion(version):
-		return skipped(fmt.Sprintf("the cluster runs the development build %s, which cannot be compared with %s", version, minimum))
+		return finding.Skipped(fmt.Sprintf("the cluster runs the development build %s, which cannot be compared with %s", version, minimum))
 	}
-	return passed("the cluster runs %s, and the upgrade needs %s or later", version, minimum)
+	return finding.Passed("the cluster runs %s, and the upgrade needs %s or later", version, minimum)
 }
 
 func isOlder(version, minimum string) bool {

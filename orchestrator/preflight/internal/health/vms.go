@@ -1,4 +1,4 @@
-package preflight
+package health
 
 import (
 	"context"
@@ -9,16 +9,17 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
-func (c *checker) vmMigration(context.Context) Check {
-	nodes, err := c.nodes()
+func (c *Checker) vmMigration(context.Context) finding.Check {
+	nodes, err := c.Nodes()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	workers := nodes.Workers()
 	if reason := c.whyVMsMayStop(workers); reason != "" {
-		return skipped(reason)
+		return finding.Skipped(reason)
 	}
 	return rule[harvester.VMI]{
 		noun: "VM", name: harvester.VMI.Key,
@@ -27,17 +28,17 @@ func (c *checker) vmMigration(context.Context) Check {
 	}.apply(c.vmis())
 }
 
-func (c *checker) vmHotplug(ctx context.Context) Check {
-	nodes, err := c.nodes()
+func (c *Checker) vmHotplug(ctx context.Context) finding.Check {
+	nodes, err := c.Nodes()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	if reason := c.whyVMsMayStop(nodes.Workers()); reason != "" {
-		return skipped(reason)
+		return finding.Skipped(reason)
 	}
 	vmis, err := c.vmis()
 	if err != nil && !errors.Is(err, harvester.ErrNotInstalled) {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	attached := map[string][]harvester.VMVolume{}
 	for _, vmi := range vmis {
@@ -49,12 +50,12 @@ func (c *checker) vmHotplug(ctx context.Context) Check {
 		noun: "VM", name: harvester.VM.Key,
 		atFault: func(vm harvester.VM) bool { return hasUnsavedHotplug(vm, attached[vm.Key()]) },
 		problem: "VMs have hot-plugged volumes that are pending or missing from their template", next: "finish adding those volumes, or remove them",
-	}.apply(harvester.VMs.ListStrict(ctx, c.cluster.Reader))
+	}.apply(harvester.VMs.ListStrict(ctx, c.reader))
 }
 
 // whyVMsMayStop says why the operator already expects a drain to stop VMs. It is empty if VMs
 // must be able to migrate.
-func (c *checker) whyVMsMayStop(workers harvester.Nodes) string {
+func (c *Checker) whyVMsMayStop(workers harvester.Nodes) string {
 	switch {
 	case c.options.RestoreVMs:
 		return "VMs that cannot migrate will be stopped and started again"

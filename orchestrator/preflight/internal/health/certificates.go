@@ -1,4 +1,4 @@
-package preflight
+package health
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
 const (
@@ -23,10 +24,10 @@ const (
 
 // certificates fails if a certificate of a ready API server expires soon. An API server that
 // does not answer is passed over, as long as another one does.
-func (c *checker) certificates(ctx context.Context) Check {
-	addresses, err := apiServerAddresses(ctx, c.cluster.Reader)
+func (c *Checker) certificates(ctx context.Context) finding.Check {
+	addresses, err := apiServerAddresses(ctx, c.reader)
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	var earliest *x509.Certificate
 	var server string
@@ -46,14 +47,14 @@ func (c *checker) certificates(ctx context.Context) Check {
 		}
 	}
 	if earliest == nil {
-		return unreadable(fmt.Errorf("no API server showed a certificate: %w", lastErr))
+		return finding.Unreadable(fmt.Errorf("no API server showed a certificate: %w", lastErr))
 	}
 	date, days := earliest.NotAfter.UTC().Format(time.DateOnly), c.options.MinCertDays
 	if earliest.NotAfter.Before(time.Now().AddDate(0, 0, days)) {
-		return failed(fmt.Sprintf("the certificate %q of the API server at %s expires on %s, in less than %d days", earliest.Subject.CommonName, server, date, days),
+		return finding.Failed(fmt.Sprintf("the certificate %q of the API server at %s expires on %s, in less than %d days", earliest.Subject.CommonName, server, date, days),
 			"rotate the RKE2 certificates first", server)
 	}
-	return passed("%d of %d API servers answered, and their first certificate to expire does so on %s", answered, len(addresses), date)
+	return finding.Passed("%d of %d API servers answered, and their first certificate to expire does so on %s", answered, len(addresses), date)
 }
 
 func apiServerAddresses(ctx context.Context, reader client.Reader) ([]string, error) {
@@ -75,10 +76,10 @@ func apiServerAddresses(ctx context.Context, reader client.Reader) ([]string, er
 }
 
 // readCertificates returns the chain that the server presents in a TLS handshake.
-func (c *checker) readCertificates(ctx context.Context, address string) ([]*x509.Certificate, error) {
+func (c *Checker) readCertificates(ctx context.Context, address string) ([]*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	raw, err := c.cluster.Dial(ctx, "tcp", address)
+	raw, err := c.options.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

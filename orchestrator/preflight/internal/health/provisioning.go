@@ -1,4 +1,4 @@
-package preflight
+package health
 
 import (
 	"context"
@@ -7,37 +7,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
 // Rancher restarts the nodes through its provisioning Cluster and one Machine for each node.
 // The checks in this file make sure that those objects are healthy and match the nodes.
 
-func (c *checker) provisioningCluster(ctx context.Context) Check {
+func (c *Checker) provisioningCluster(ctx context.Context) finding.Check {
 	const name = harvester.FleetNamespace + "/" + harvester.LocalCluster
-	cluster, err := harvester.Clusters.Find(ctx, c.cluster.Reader, harvester.LocalCluster)
+	cluster, err := harvester.Clusters.Find(ctx, c.reader, harvester.LocalCluster)
 	switch {
 	case err != nil:
-		return unreadable(err)
+		return finding.Unreadable(err)
 	case cluster == nil:
-		return failed("the provisioning Cluster "+name+" does not exist", "check that this is a Harvester cluster", name)
+		return finding.Failed("the provisioning Cluster "+name+" does not exist", "check that this is a Harvester cluster", name)
 	case !cluster.Status.Ready:
-		return failed("the provisioning Cluster "+name+" is not ready", "see its conditions", name)
+		return finding.Failed("the provisioning Cluster "+name+" is not ready", "see its conditions", name)
 	}
-	return passed("the provisioning Cluster %s is ready", name)
+	return finding.Passed("the provisioning Cluster %s is ready", name)
 }
 
-func (c *checker) machinesRunning(context.Context) Check {
+func (c *Checker) machinesRunning(context.Context) finding.Check {
 	return c.checkMachines("Machines are not running", func(machine harvester.Machine) bool { return machine.Status.Phase != "Running" })
 }
 
-func (c *checker) machinesHaveNodes(context.Context) Check {
+func (c *Checker) machinesHaveNodes(context.Context) finding.Check {
 	return c.checkMachines("Machines have no node", func(machine harvester.Machine) bool { return machine.Status.NodeRef.Name == "" })
 }
 
-func (c *checker) checkMachines(problem string, atFault func(harvester.Machine) bool) Check {
+func (c *Checker) checkMachines(problem string, atFault func(harvester.Machine) bool) finding.Check {
 	machines, err := c.machines()
 	if err == nil && len(machines) == 0 {
-		return skipped("the cluster has no Machines")
+		return finding.Skipped("the cluster has no Machines")
 	}
 	return rule[harvester.Machine]{
 		noun: "Machine", name: harvester.Machine.Key, atFault: atFault,
@@ -45,26 +46,26 @@ func (c *checker) checkMachines(problem string, atFault func(harvester.Machine) 
 	}.apply(machines, err)
 }
 
-func (c *checker) machineCount(context.Context) Check {
-	nodes, err := c.nodes()
+func (c *Checker) machineCount(context.Context) finding.Check {
+	nodes, err := c.Nodes()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	machines, err := c.machines()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	if len(machines) != len(nodes) {
-		return failed(fmt.Sprintf("there are %d nodes but %d Machines", len(nodes), len(machines)),
+		return finding.Failed(fmt.Sprintf("there are %d nodes but %d Machines", len(nodes), len(machines)),
 			"remove each node that has no Machine and each Machine that has no node")
 	}
-	return passed("there are as many Machines as nodes: %d", len(nodes))
+	return finding.Passed("there are as many Machines as nodes: %d", len(nodes))
 }
 
-func (c *checker) nodesHaveMachines(context.Context) Check {
+func (c *Checker) nodesHaveMachines(context.Context) finding.Check {
 	machines, err := c.machines()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
 	nodeOfMachine := map[string]string{}
 	for _, machine := range machines {
@@ -77,5 +78,5 @@ func (c *checker) nodesHaveMachines(context.Context) Check {
 		},
 		problem: "nodes are not paired with a Machine",
 		next:    "their annotation " + harvester.AnnotationMachine + " must name the Machine that refers to them",
-	}.apply(c.nodes())
+	}.apply(c.Nodes())
 }

@@ -1,4 +1,4 @@
-package preflight
+package health
 
 import (
 	"context"
@@ -6,14 +6,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
 func nodeName(node corev1.Node) string { return node.Name }
 
-func (c *checker) nodesReady(context.Context) Check {
-	nodes, err := c.nodes()
+func (c *Checker) nodesReady(context.Context) finding.Check {
+	nodes, err := c.Nodes()
 	if err == nil && len(nodes) == 0 {
-		return failed("the cluster has no nodes", "check that this is the right cluster")
+		return finding.Failed("the cluster has no nodes", "check that this is the right cluster")
 	}
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName,
@@ -22,31 +23,31 @@ func (c *checker) nodesReady(context.Context) Check {
 	}.apply(nodes, err)
 }
 
-func (c *checker) nodesSchedulable(context.Context) Check {
+func (c *Checker) nodesSchedulable(context.Context) finding.Check {
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName,
 		atFault: func(node corev1.Node) bool { return node.Spec.Unschedulable },
 		problem: "nodes are cordoned", next: "uncordon them",
-	}.apply(c.nodes())
+	}.apply(c.Nodes())
 }
 
-func (c *checker) nodesManaged(context.Context) Check {
+func (c *Checker) nodesManaged(context.Context) finding.Check {
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName,
 		atFault: func(node corev1.Node) bool { return !harvester.IsManaged(&node) },
 		problem: "nodes lack the label " + harvester.LabelManaged + "=true", next: "wait until they have joined, or remove them",
-	}.apply(c.nodes())
+	}.apply(c.Nodes())
 }
 
 // harvesterCluster fails if Harvester manages none of the nodes.
-func (c *checker) harvesterCluster(context.Context) Check {
-	nodes, err := c.nodes()
+func (c *Checker) harvesterCluster(context.Context) finding.Check {
+	nodes, err := c.Nodes()
 	if err != nil {
-		return unreadable(err)
+		return finding.Unreadable(err)
 	}
-	c.report.ManagedNodes = nodes.Managed().Names()
-	if len(c.report.ManagedNodes) == 0 {
-		return failed("no node has the label "+harvester.LabelManaged+"=true", "check that this is a Harvester cluster")
+	c.Facts.ManagedNodes = nodes.Managed().Names()
+	if len(c.Facts.ManagedNodes) == 0 {
+		return finding.Failed("no node has the label "+harvester.LabelManaged+"=true", "check that this is a Harvester cluster")
 	}
-	return passed("Harvester manages %d of %d nodes", len(c.report.ManagedNodes), len(nodes))
+	return finding.Passed("Harvester manages %d of %d nodes", len(c.Facts.ManagedNodes), len(nodes))
 }

@@ -1,12 +1,13 @@
-package preflight
+package health
 
 import (
 	"context"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
-func (c *checker) managedCharts(ctx context.Context) Check {
+func (c *Checker) managedCharts(ctx context.Context) finding.Check {
 	return rule[harvester.ManagedChart]{
 		noun: "ManagedChart", name: harvester.ManagedChart.Key,
 		atFault: func(chart harvester.ManagedChart) bool {
@@ -14,12 +15,12 @@ func (c *checker) managedCharts(ctx context.Context) Check {
 			return ready.Type != "" && ready.Status != "True"
 		},
 		problem: "ManagedCharts are not ready", next: "see their Ready condition",
-	}.apply(harvester.ManagedCharts.ListStrict(ctx, c.cluster.Reader))
+	}.apply(harvester.ManagedCharts.ListStrict(ctx, c.reader))
 }
 
-func (c *checker) addons(ctx context.Context) Check {
+func (c *Checker) addons(ctx context.Context) finding.Check {
 	return rule[harvester.Addon]{
 		noun: "Addon", name: harvester.Addon.Key, atFault: harvester.Addon.InTransition,
 		problem: "Addons are in transition", next: "wait until they are deployed or disabled",
-	}.apply(harvester.Addons.ListStrict(ctx, c.cluster.Reader))
+	}.apply(harvester.Addons.ListStrict(ctx, c.reader))
 }
