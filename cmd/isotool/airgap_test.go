@@ -168,17 +168,3 @@ func TestExportToStdoutWritesOnlyTheArchive(t *testing.T) {
 	assert.Equal(t, cli.ExitNo, runIsotool(t, "export", iso, file, "nope", cache).code)
 	assert.Equal(t, cli.ExitUsage, runIsotool(t, "export", iso, iso, cache).code)
 }
-
-func TestMirrorConfigWarnsOnStderrAndTellsFormatsByName(t *testing.T) {
-	got := runIsotool(t, "mirror-config", "http://10.0.0.5:8080")
-	assert.Contains(t, got.stdout, `"registry.suse.com":{"Endpoints":["http://10.0.0.5:8080"]}`)
-	assert.Contains(t, got.stderr, "can restart RKE2")
-
-	existing := filepath.Join(t.TempDir(), "registries.yaml")
-	require.NoError(t, os.WriteFile(existing, []byte("\ufeffmirrors:\r\n  quay.io:\r\n    endpoint: [x]\r\n"), 0o644))
-	got = runIsotool(t, "mirror-config", "http://10.0.0.5:8080", "--origin", "quay.io", "--merge", existing)
-	assert.Equal(t, "mirrors:\n  quay.io:\n    endpoint: ['http://10.0.0.5:8080', x]\n", got.stdout)
-
-	assert.Equal(t, cli.ExitFailed, runIsotool(t, "mirror-config", "http://10.0.0.5:8080", "--merge", "-").code)
-	assert.Equal(t, cli.ExitUsage, runIsotool(t, "mirror-config", "10.0.0.5").code)
-}

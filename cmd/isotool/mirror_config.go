@@ -19,6 +19,7 @@ func newMirrorConfigCommand() *cobra.Command {
 		Short: "Print the configuration that makes nodes pull through a server",
 		Long: `Print Harvester's containerd-registry Setting, RKE2's registries.yaml or containerd's
 hosts.toml for the server at URL. It applies nothing and contacts nothing.
+With --merge it keeps what the configuration means, and lists its changes on stderr.
 Changing the Setting can restart RKE2 on every node.`,
 		Example: "  kubectl get settings.harvesterhci.io containerd-registry -o yaml |\n" +
 			"    isotool mirror-config http://10.0.0.5:8080 --merge - >registry.yaml",
@@ -28,20 +29,31 @@ Changing the Setting can restart RKE2 on every node.`,
 	output, client, flags := cli.AddOutputFlag(cmd), addClientFlags(cmd), cmd.Flags()
 	format := cli.AddChoiceFlag(cmd, "format", "what to print", string(mirror.Setting), string(mirror.RegistriesYAML), string(mirror.HostsTOML))
 	merge := flags.String("merge", "", "add to the configuration in `FILE`, or - for stdin")
-	flags.StringSliceVar(&m.Origins, "origin", mirror.HarvesterOrigins(), "mirror this registry `HOST`, or * for all")
+	credentials := flags.String("credentials", "", "give the Setting's hidden passwords again, from Harvester's Secret or a registries.yaml in `FILE`")
+	origins := flags.StringSlice("origin", mirror.HarvesterOrigins(), "mirror this registry `HOST`, or * for all")
 	flags.StringVar(&m.Prefix, "prefix", "", "the `PREFIX` that the images were pushed under")
 	flags.BoolVar(&m.InsecureSkipVerify, "insecure-skip-verify", false, "make nodes accept any certificate from the server")
 	flags.Lookup("ca-file").Usage = "the path, on the nodes, of the `FILE` with the server's CA"
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if *merge == "-" && client.PasswordFile == "-" {
-			return cli.WrongUsage(errors.New("--merge and --password-file cannot both read stdin"))
+		if err := checkMergeInputs(*merge, *credentials, client.PasswordFile); err != nil {
+			return cli.WrongUsage(err)
+		}
+		if flags.Changed("origin") {
+			m.Origins = *origins
+		}
+		if *credentials != "" {
+			if m.Credentials, err = readCredentials(cmd, *credentials); err != nil {
+				return err
+			}
 		}
 		m.URL, m.NodeCAFile = args[0], client.CAFile
 		if m.Username, m.Password, err = client.Credentials(cmd); err != nil {
 			return err
 		}
 		var existing string
-		if *merge != "" {
+		if flags.Changed("merge") && *merge == "" {
+			return cli.WrongUsage(errors.New("--merge is empty; give it a file, or leave it out"))
+		} else if *merge != "" {
 			if existing, err = cli.ReadExact(cmd, *merge, mirror.MaxExistingSize); err != nil {
 				return err
 			}
@@ -60,12 +72,7 @@ Changing the Setting can restart RKE2 on every node.`,
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", *merge, err)
 		}
-		for _, warning := range config.Warnings {
-			cmd.PrintErrln("Warning:", cli.Printable(warning))
-		}
-		if *merge == "" && config.Format == mirror.Setting {
-			cmd.PrintErrln("To merge, pass the present Setting with --merge.")
-		}
+		explainConfig(cmd, config, *merge)
 		if *output == cli.JSON {
 			return cli.PrintResult(cmd, *output, config, nil)
 		}
@@ -73,4 +80,50 @@ Changing the Setting can restart RKE2 on every node.`,
 		return err
 	}
 	return cmd
+}
+
+func checkMergeInputs(merge, credentials, passwordFile string) error {
+	if credentials != "" && merge == "" {
+		return errors.New("--credentials needs --merge")
+	}
+	if merge == "-" && (credentials == "-" || passwordFile == "-") || credentials == "-" && passwordFile == "-" {
+		return errors.New("no two of --merge, --credentials and --password-file can both read stdin")
+	}
+	return nil
+}
+
+func readCredentials(cmd *cobra.Command, name string) (mirror.Credentials, error) {
+	source, err := cli.ReadExact(cmd, name, mirror.MaxExistingSize)
+	if err != nil {
+		return nil, err
+	}
+	credentials, err := mirror.ParseCredentials(source)
+	if err != nil {
+		return nil, fmt.Errorf("--credentials %s: %w", name, err)
+	}
+	return credentials, nil
+}
+
+// explainConfig prints the changes to the merged file, the warnings and the next step on stderr.
+func explainConfig(cmd *cobra.Command, config mirror.Config, merged string) {
+	if merged == "-" {
+		merged = "the input"
+	}
+	if merged != "" && len(config.Changes) == 0 {
+		cmd.PrintErrf("No changes: %s has this mirror already.\n", cli.Printable(merged))
+	} else if merged != "" {
+		cmd.PrintErrf("Changes to %s:\n", cli.Printable(merged))
+		for _, change := range config.Changes {
+			cmd.PrintErrln(" ", cli.Printable(change))
+		}
+	}
+	for _, warning := range config.Warnings {
+		cmd.PrintErrln("Warning:", cli.Printable(warning))
+	}
+	if len(config.HiddenCredentials) > 0 {
+		cmd.PrintErrf("To keep the hidden passwords, run this again with --credentials secret.yaml, after:\n  %s >secret.yaml\n", mirror.CredentialsCommand)
+	}
+	if merged == "" && config.Format == mirror.Setting {
+		cmd.PrintErrln("To merge, pass the present Setting with --merge.")
+	}
 }

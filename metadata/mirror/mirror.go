@@ -43,6 +43,8 @@ type Mirror struct {
 	// NodeCAFile is the path, on the nodes, of the CA that signed the server's certificate.
 	NodeCAFile         string
 	InsecureSkipVerify bool
+	// Credentials are put back into a Setting, from which Harvester hides them.
+	Credentials Credentials
 }
 
 // Config is a rendered configuration.
@@ -51,6 +53,12 @@ type Config struct {
 	Content string `json:"content"`
 	// Warnings are for the person who is about to apply it.
 	Warnings []string `json:"warnings"`
+	// Changes lists each way in which Content means something else than the existing text.
+	// It holds no password.
+	Changes []string `json:"changes"`
+	// HiddenCredentials names the hosts whose passwords, if they have any, are erased by
+	// applying this Setting. Mirror.Credentials gives them again.
+	HiddenCredentials []string `json:"hiddenCredentials,omitempty"`
 }
 
 // ErrInvalid marks a Mirror that cannot be configured, as opposed to a fault in the existing text.
@@ -62,9 +70,10 @@ var ErrOtherFormat = errors.New("it is in another format")
 var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
 // Render returns the configuration for m, merged into existing, which may be empty. The mirror
-// comes first among each origin's endpoints; all else is kept. Rendering again changes nothing.
+// comes first among each origin's endpoints, and every endpoint that an origin had is still asked
+// for the same names. Where that cannot be, it is an error. Rendering again changes nothing.
 func (m Mirror) Render(format Format, existing string) (Config, error) {
-	r := &renderer{Mirror: m, config: Config{Format: format, Warnings: []string{}}}
+	r := &renderer{Mirror: m, config: Config{Format: format, Warnings: []string{}, Changes: []string{}}}
 	if err := r.prepare(); err != nil {
 		return Config{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -83,7 +92,10 @@ func (m Mirror) Render(format Format, existing string) (Config, error) {
 	default:
 		err = fmt.Errorf("%w: the format is %s, %s or %s", ErrInvalid, Setting, RegistriesYAML, HostsTOML)
 	}
-	return r.config, err
+	if err != nil {
+		return Config{}, err
+	}
+	return r.config, nil
 }
 
 // Rewrite returns the rule that puts prefix before every repository's path.
@@ -92,11 +104,17 @@ func Rewrite(prefix string) (pattern, replacement string) { return "^(.*)$", pre
 type renderer struct {
 	Mirror
 	server *url.URL
-	config Config
+	// namedOrigins are the origins that the caller gave, as opposed to the default ones.
+	namedOrigins []string
+	config       Config
 }
 
 func (r *renderer) warn(format string, args ...any) {
 	r.config.Warnings = append(r.config.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (r *renderer) changed(format string, args ...any) {
+	r.config.Changes = append(r.config.Changes, fmt.Sprintf(format, args...))
 }
 
 func (r *renderer) prepare() error {
@@ -111,7 +129,10 @@ func (r *renderer) prepare() error {
 	base := strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(server.Path, "/"), "/harvester-iso"), "/v2")
 	r.server = &url.URL{Scheme: server.Scheme, Host: server.Host, Path: base}
 	r.Prefix = strings.Trim(r.Prefix, "/")
-	if len(r.Origins) == 0 {
+	if r.Credentials != nil && r.config.Format != Setting {
+		return errors.New("only a Setting has hidden credentials to give again")
+	}
+	if r.namedOrigins = r.Origins; len(r.Origins) == 0 {
 		r.Origins = HarvesterOrigins()
 	}
 	for _, origin := range r.Origins {
@@ -129,12 +150,4 @@ func (r *renderer) prepare() error {
 		r.warn("The output holds the server's credentials; keep it as you would a password.")
 	}
 	return nil
-}
-
-// endpoint is the server's URL for RKE2, which adds /v2 only to a URL without a path.
-func (r *renderer) endpoint() string {
-	if r.server.Path == "" {
-		return r.server.String()
-	}
-	return r.server.JoinPath("v2").String()
 }

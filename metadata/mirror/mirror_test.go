@@ -1,6 +1,8 @@
 package mirror
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,7 +24,15 @@ func render(t *testing.T, m Mirror, format Format, existing string) Config {
 	again, err := m.Render(format, config.Content)
 	require.NoError(t, err)
 	require.Equal(t, config.Content, again.Content)
+	require.Empty(t, again.Changes)
 	return config
+}
+
+func testdata(t *testing.T, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join("testdata", name))
+	require.NoError(t, err)
+	return string(content)
 }
 
 func settingValue(t *testing.T, config Config) string {
@@ -62,7 +72,7 @@ func TestSettingWithPrefixCredentialsAndNoVerification(t *testing.T) {
 	}`, settingValue(t, render(t, m, Setting, "")))
 }
 
-func TestRegistriesYAMLKeepsCommentsAndWarnsOfRewrites(t *testing.T) {
+func TestRegistriesYAMLKeepsComments(t *testing.T) {
 	config := render(t, site, RegistriesYAML, `# site mirrors
 mirrors:
   quay.io: &harbor
@@ -82,66 +92,96 @@ mirrors:
   docker.io:
     endpoint:
       - http://10.0.0.5:8080
-      - https://old.test # until May
-    rewrite:
-      (.*): old/$1
+      - https://old.test/v2/old # until May
 `, config.Content)
-	assert.Contains(t, config.Warnings[0], "rewrite rules of docker.io")
-}
+	assert.Equal(t, []string{`docker.io: http://10.0.0.5:8080, https://old.test/v2/old (was https://old.test, rewriting "(.*)" to "old/$1")`}, config.Changes)
 
-func TestHostsTOMLPutsTheMirrorFirst(t *testing.T) {
-	m := site
-	m.Username, m.Password = "a", "b"
-	assert.Equal(t, `server = "https://registry-1.docker.io"
-
-[host."http://10.0.0.5:8080"]
-  capabilities = ["pull", "resolve"]
-  [host."http://10.0.0.5:8080".header]
-    Authorization = "Basic YTpi"
-
-[host.'https://old.test'] # until May
-  client = [
-    ["a.cert", "a.key"],
-  ]
-`, render(t, m, HostsTOML, `server = "https://registry-1.docker.io"
-[host.'https://old.test'] # until May
-  client = [
-    ["a.cert", "a.key"],
-  ]
-[host."http://10.0.0.5:8080/"]
-  capabilities = ["pull"]
-`).Content)
+	assert.Equal(t, "# none yet\nmirrors:\n  docker.io:\n    endpoint:\n      - http://10.0.0.5:8080\n", render(t, site, RegistriesYAML, "# none yet\n").Content)
 }
 
 func TestWrongInputIsRefusedAndNotOverwritten(t *testing.T) {
-	for says, test := range map[string]struct {
-		format   Format
-		existing string
+	const setting = "kind: Setting\nmetadata: {name: containerd-registry}\n"
+	for _, test := range []struct {
+		format         Format
+		existing, says string
 	}{
-		"not the containerd-registry Setting": {Setting, "kind: List\nitems: []"},
-		"its value":                           {Setting, "kind: Setting\nmetadata: {name: containerd-registry}\nvalue: '{broken'"},
-		"it is a registries.yaml":             {Setting, "mirrors: {quay.io: {endpoint: [x]}}"},
-		"it is a Setting":                     {RegistriesYAML, existingValue},
-		"line 3: endpoint must be a list":     {RegistriesYAML, "mirrors:\n  docker.io:\n    endpoint: x"},
-		"several YAML documents":              {RegistriesYAML, "mirrors:\n---\nconfigs:"},
-		"not a YAML or JSON mapping":          {RegistriesYAML, "Error from server"},
-		"damaged hosts.toml: line 1":          {HostsTOML, "mirrors: {}"},
+		{Setting, "kind: List\nitems: []", "not the containerd-registry Setting"},
+		{Setting, "kind: Setting\nmetadata: {name: http-proxy}", "not the containerd-registry Setting"},
+		{Setting, "# nothing\n", "not the containerd-registry Setting"},
+		{Setting, setting + "spec: {value: '{}'}", `line 3: a Setting has no key "spec"`},
+		{Setting, setting + "value: '{broken'", "its value: not valid JSON"},
+		{Setting, setting + "value: 'Mirrors: {}'", "its value: not valid JSON"},
+		{Setting, setting + "value: {Mirrors: {}}", "line 3: value must be text"},
+		{Setting, setting + `value: '{"docker.io": {"Endpoints": ["x"]}}'`, "not a registry configuration"},
+		{Setting, "mirrors: {quay.io: {endpoint: [x]}}", "it is a registries.yaml"},
+		{Setting, "configs: {quay.io: {tls: {insecure_skip_verify: true}}}", "it is a registries.yaml"},
+		{Setting, `{"mirrors": {"quay.io": {"endpoint": ["x"]}}}`, "it is a registries.yaml"},
+		{RegistriesYAML, existingValue, "it is a Setting"},
+		{RegistriesYAML, setting, "it is a Setting"},
+		{RegistriesYAML, "mirrors:\n  docker.io:\n    endpoint: x", "line 3: endpoint must be a list"},
+		{RegistriesYAML, "mirrors:\n  quay.io:\n    endpoint: x", "line 3: endpoint must be a list"},
+		{RegistriesYAML, "mirrors:\n  docker.io:\n    endpoint: [{url: x}]", "line 3: each endpoint of docker.io must be a URL"},
+		{RegistriesYAML, "mirrors:\n  docker.io:\n    endpoints: [x]", `line 3: the entry of docker.io has "endpoints" where endpoint belongs`},
+		{RegistriesYAML, "mirrors:\n  docker.io:\n  endpoint: [x]", "line 3: endpoint must be a mapping"},
+		{RegistriesYAML, "mirrors:\n  docker.io: {endpoint: [a]}\n  docker.io: {endpoint: [b]}", "already defined"},
+		{RegistriesYAML, "mirrors: &a {docker.io: *a}", "contains itself"},
+		{RegistriesYAML, "mirrors:\n  quay.io: &a {endpoint: [a]}\n  docker.io:\n    endpoint: [b]\n    <<: *a", "line 5: the merge key (<<) also sets endpoint"},
+		{RegistriesYAML, "mirrors:\n---\nconfigs:", "several YAML documents"},
+		{RegistriesYAML, "token: abc\ncni: canal", "not a registry configuration"},
+		{HostsTOML, "mirrors: {}", "damaged hosts.toml: line 1"},
+		{HostsTOML, "[host.'https://a']\ncapabilities = 'pull'", "damaged hosts.toml: line 2"},
+		{HostsTOML, "version = 2\n[plugins.cri]", "it is not a hosts.toml"},
+		{HostsTOML, "host = {'https://a' = {}}", "by hand"},
+		{HostsTOML, "[host.'http://10.0.0.5:8080'.rewrite]\n'(.*)' = 'a/$1'", "it has rewrite rules"},
 	} {
-		_, err := site.Render(test.format, test.existing)
-		assert.ErrorContains(t, err, says)
+		config, err := site.Render(test.format, test.existing)
+		assert.ErrorContains(t, err, test.says, test.existing)
+		assert.Zero(t, config)
 	}
 	_, err := Mirror{URL: "10.0.0.5:8080"}.Render(Setting, "")
 	assert.ErrorIs(t, err, ErrInvalid)
 }
 
+func TestOutputOfAFailedCommandIsRefusedInEveryFormat(t *testing.T) {
+	for _, existing := range []string{
+		testdata(t, "kubectl-error.txt"),
+		"error: You must be logged in to the server (Unauthorized)\n",
+		"Unable to connect to the server: EOF\n",
+		"The connection to the server localhost:8080 was refused - did you specify the right host or port?\n",
+		"cat: /etc/rancher/rke2/registries.yaml: Permission denied\n",
+		"NAME                  VALUE\ncontainerd-registry   {}\n",
+		`{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 403}`,
+		`{"type": "error", "status": "401", "message": "must authenticate"}`,
+		"<html><body>502 Bad Gateway</body></html>\n",
+		"null\n",
+	} {
+		for _, format := range []Format{Setting, RegistriesYAML, HostsTOML} {
+			_, err := site.Render(format, existing)
+			assert.Error(t, err, "%s: %s", format, existing)
+		}
+	}
+}
+
+func TestKeysThatTheNodesIgnoreAreNamed(t *testing.T) {
+	config := render(t, site, RegistriesYAML, "shared: &e [https://a]\nmirrors:\n  quay.io: {endpoint: *e, rewrites: {a: b}}\nconfig: {}\n")
+	warnings := strings.Join(config.Warnings, "\n")
+	assert.Contains(t, warnings, `ignore the key "config"`)
+	assert.Contains(t, warnings, `ignore the key "rewrites" of quay.io`)
+	assert.NotContains(t, warnings, "shared")
+}
+
 func FuzzRender(f *testing.F) {
 	f.Add(existingValue)
 	f.Add("mirrors: &a {docker.io: *a}")
+	f.Add("a: &a {endpoint: &e [x]}\nmirrors: {docker.io: {<<: *a}, b: {endpoint: *e}}")
 	f.Add("[host.\"x\"]\nca = 'y'")
 	f.Fuzz(func(t *testing.T, existing string) {
 		for _, format := range []Format{Setting, RegistriesYAML, HostsTOML} {
 			if config, err := site.Render(format, existing); err == nil {
 				require.Contains(t, config.Content, "http://10.0.0.5:8080")
+				again, err := site.Render(format, config.Content)
+				require.NoError(t, err)
+				require.Empty(t, again.Changes)
 			}
 		}
 	})

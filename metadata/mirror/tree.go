@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,38 +16,60 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
-// tree edits a YAML or JSON mapping in place, which keeps comments, order and unknown keys.
-// Keys match in any case, as Go's JSON decoder matches them. The first fault is kept for encode.
+// tree is a mapping in a YAML or JSON document. It is edited in place, which keeps comments,
+// order and unknown keys. An edit never shows through an alias or a merge key.
 type tree struct {
 	*yaml.Node
-	err *error
+	*document
 }
 
-func parse(document string) (tree, error) {
+type document struct {
+	root *yaml.Node
+	// anyCase makes the names of fields match in any case, as Go's JSON decoder matches them.
+	// The names of hosts never do.
+	anyCase bool
+	// err is the first fault that was met.
+	err error
+}
+
+func parse(source string) (tree, error) {
 	// The YAML parser reads JSON too, unless it is indented with tabs.
 	var compact bytes.Buffer
-	if json.Compact(&compact, []byte(document)) == nil {
-		document = compact.String()
+	if json.Compact(&compact, []byte(source)) == nil {
+		source = compact.String()
 	}
-	root := tree{&yaml.Node{Kind: yaml.MappingNode}, new(error)}
-	for decoder, found := yaml.NewDecoder(strings.NewReader(document)), false; ; {
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	for decoder, found := yaml.NewDecoder(strings.NewReader(source)), false; ; {
 		var parsed yaml.Node
 		switch err := decoder.Decode(&parsed); {
 		case errors.Is(err, io.EOF):
-			return root, checkKeys(root.Node)
+			return tree{root, &document{root: root}}, checkMeaning(root)
 		case err != nil:
-			return root, yamlerr.Wrap(err)
-		case len(parsed.Content) == 0 || parsed.Content[0].Tag == "!!null":
+			return tree{}, yamlerr.Wrap(err)
+		case len(parsed.Content) == 0 || parsed.Content[0].Tag == nullTag && parsed.Content[0].Value == "":
 		case found:
-			return root, errors.New("it holds several YAML documents; give one")
+			return tree{}, errors.New("it holds several YAML documents; give one")
 		case parsed.Content[0].Kind != yaml.MappingNode:
-			return root, errors.New("it is not a YAML or JSON mapping; check that it is the right file")
+			return tree{}, errors.New("it is not a YAML or JSON mapping; check that it is the right file")
 		default:
-			root.Node, found = parsed.Content[0], true
+			root, found = parsed.Content[0], true
 			root.HeadComment = strings.TrimSpace(parsed.HeadComment + "\n" + root.HeadComment)
 			root.FootComment = strings.TrimSpace(root.FootComment + "\n" + parsed.FootComment)
 		}
 	}
+}
+
+// checkMeaning refuses a document that has no one meaning. Decoding it finds repeated keys and
+// aliases that never end.
+func checkMeaning(root *yaml.Node) error {
+	if err := checkKeys(root); err != nil {
+		return err
+	}
+	if err := root.Decode(new(any)); err != nil {
+		return yamlerr.OneLine(err)
+	}
+	walk(root, writeOutKeys)
+	return checkMergeOrder(root)
 }
 
 // checkKeys refuses a key with an invisible character in it. Text from a web page can be indented
@@ -71,84 +94,117 @@ func text(value string) *yaml.Node {
 	return node
 }
 
-func (t tree) fail(err error) {
-	if *t.err == nil {
-		*t.err = err
+func (d *document) fail(format string, args ...any) {
+	if d.err == nil {
+		d.err = fmt.Errorf(format, args...)
 	}
 }
 
+// snapshot returns a copy to read from, in which aliases and merge keys are written out.
+func (t tree) snapshot() tree { return tree{writtenOut(t.Node), t.document} }
+
+// pairs yields a mapping's keys and values.
+func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 1; i < len(mapping.Content) && yield(mapping.Content[i-1], mapping.Content[i]); i += 2 {
+		}
+	}
+}
+
+// key is the name of a field or of a host.
+type key interface {
+	matches(name string, anyCase bool) bool
+}
+
+type (
+	field    string
+	hostname string
+)
+
+func (f field) matches(name string, anyCase bool) bool {
+	return name == string(f) || anyCase && strings.EqualFold(name, string(f))
+}
+
+func (h hostname) matches(name string, _ bool) bool { return name == string(h) }
+
 // find returns the index in Content of the key's value, or -1.
-func (t tree) find(key string) int {
+func (t tree) find(k key) int {
 	for i := 1; i < len(t.Content); i += 2 {
-		if strings.EqualFold(t.Content[i-1].Value, key) {
+		if k.matches(t.Content[i-1].Value, t.anyCase) {
 			return i
 		}
 	}
 	return -1
 }
 
-func (t tree) get(key string) *yaml.Node {
-	if at := t.find(key); at > 0 && t.Content[at].Tag != "!!null" {
-		return t.Content[at]
+// get returns the value under a key of a snapshot, or an empty one.
+func (t tree) get(k key, kind yaml.Kind) tree {
+	if at := t.find(k); at > 0 && t.Content[at].Tag != nullTag {
+		node := t.Content[at]
+		if node.Kind == kind {
+			return tree{node, t.document}
+		}
+		shapes := map[yaml.Kind]string{yaml.ScalarNode: "text", yaml.SequenceNode: "a list", yaml.MappingNode: "a mapping"}
+		t.fail("line %d: %s must be %s", node.Line, k, shapes[kind])
 	}
-	return nil
+	return tree{&yaml.Node{Kind: kind}, t.document}
 }
 
-func (t tree) scalar(key string) string {
-	node := t.get(key)
-	if node == nil {
-		return ""
+func (t tree) has(k key) bool      { return t.find(k) > 0 }
+func (t tree) scalar(k key) string { return t.get(k, yaml.ScalarNode).Value }
+
+// mapping follows a path of keys through a snapshot.
+func (t tree) mapping(path ...key) tree {
+	for _, k := range path {
+		t = t.get(k, yaml.MappingNode)
 	}
-	if node.Kind != yaml.ScalarNode {
-		t.fail(fmt.Errorf("line %d: %s must be text", node.Line, key))
-	}
-	return node.Value
+	return t
 }
 
-func (t tree) set(key string, value *yaml.Node) {
-	if at := t.find(key); at > 0 {
-		t.Content[at] = value
+func (t tree) hostnames() (names []hostname) {
+	for name := range pairs(t.Node) {
+		names = append(names, hostname(name.Value))
+	}
+	return names
+}
+
+// edit returns the mapping at the end of a path of keys, ready to be changed. It adds what is
+// missing of the path.
+func (t tree) edit(path ...key) tree {
+	t.writeOutMerges()
+	if len(path) == 0 {
+		return t
+	}
+	at := t.find(path[0])
+	if at < 0 || t.Content[at].Kind != yaml.MappingNode || len(t.Content[at].Content) == 0 {
+		own := t.snapshot().mapping(path[0]).Node
+		if len(own.Content) == 0 {
+			own.Style = 0
+		}
+		t.set(path[0], own)
+	}
+	next := tree{t.Content[t.find(path[0])], t.document}
+	t.unshare(next.Node)
+	return next.edit(path[1:]...)
+}
+
+// set changes a mapping that edit has returned.
+func (t tree) set(k key, value *yaml.Node) {
+	at := t.find(k)
+	if at < 0 {
+		t.Content = append(t.Content, text(fmt.Sprint(k)), value)
 		return
 	}
-	t.Content = append(t.Content, text(key), value)
+	t.unshareAll(t.Content[at])
+	t.Content[at] = value
 }
 
-func (t tree) remove(key string) {
-	if at := t.find(key); at > 0 {
+// remove changes a mapping that edit has returned.
+func (t tree) remove(k key) {
+	if at := t.find(k); at > 0 {
+		t.unshareAll(t.Content[at])
 		t.Content = slices.Delete(t.Content, at-1, at+1)
 	}
-}
-
-func (t tree) mapping(key string) tree { return tree{t.child(key, yaml.MappingNode), t.err} }
-
-// child returns the mapping or sequence under key, which it adds if need be.
-func (t tree) child(key string, kind yaml.Kind) *yaml.Node {
-	node, fresh := t.get(key), &yaml.Node{Kind: kind}
-	switch {
-	case node == nil && t.get("<<") != nil:
-		t.fail(fmt.Errorf("line %d: a merge key (<<) may hide %s; write its content out", t.Line, key))
-	case node == nil:
-		t.set(key, fresh)
-	case node.Kind == kind:
-		return node
-	case node.Kind == yaml.AliasNode && node.Alias.Kind == kind:
-		t.set(key, copyOf(node.Alias))
-		return t.get(key)
-	case kind == yaml.SequenceNode:
-		t.fail(fmt.Errorf("line %d: %s must be a list", node.Line, key))
-	default:
-		t.fail(fmt.Errorf("line %d: %s must be a mapping", node.Line, key))
-	}
-	return fresh
-}
-
-func copyOf(node *yaml.Node) *yaml.Node {
-	duplicate := *node
-	duplicate.Anchor, duplicate.Content = "", nil
-	for _, child := range node.Content {
-		duplicate.Content = append(duplicate.Content, copyOf(child))
-	}
-	return &duplicate
 }
 
 // blockStyle makes what came as JSON print as ordinary YAML.
@@ -162,10 +218,24 @@ func blockStyle(node *yaml.Node) {
 	}
 }
 
-func (t tree) encode() (string, error) {
-	if *t.err != nil {
-		return "", *t.err
+// guideEncoder keeps the encoder from writing a merge key as "!!merge <<", and a missing value
+// between braces as an empty string.
+func guideEncoder(node *yaml.Node, inFlow bool) {
+	if node.Tag == mergeTag {
+		node.Tag = ""
+	} else if node.Tag == nullTag && inFlow {
+		node.Value = "null"
 	}
+	for _, child := range node.Content {
+		guideEncoder(child, inFlow || node.Style&yaml.FlowStyle != 0)
+	}
+}
+
+func (t tree) encode() (string, error) {
+	if t.err != nil {
+		return "", t.err
+	}
+	guideEncoder(t.Node, false)
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -131,14 +130,7 @@ func TestContainerdPullsPushedImagesThroughOurHostsFile(t *testing.T) {
 	require.NoError(t, err)
 	require.Regexp(t, `\Aserver = "http://127`, string(merged))
 	harness.EachContainerd(t, func(t *testing.T, c *harness.Containerd) {
-		pull := c.Ctr("images", "pull", "--hosts-dir", hostsDir, "--platform", "linux/amd64", image.Name)
-		// If containerd rejected the file, it would contact the real registry. A dead proxy prevents that.
-		deadEnd := "http://" + testkit.FreeAddress(t)
-		pull.Env = append(os.Environ(), "HTTPS_PROXY="+deadEnd, "https_proxy="+deadEnd)
-		if strings.Contains(pull.Path, "containerd2") {
-			pull.Args = slices.Insert(pull.Args, len(pull.Args)-1, "--local")
-		}
-		harness.Output(t, pull)
+		harness.Output(t, pullThrough(t, c, hostsDir, image.Name))
 		requireUnpacked(t, c, image)
 	})
 }
