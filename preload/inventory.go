@@ -19,6 +19,8 @@ type Inventory struct {
 	Images map[string]NodeImage
 	// Blobs gives the size of everything in the content store.
 	Blobs map[digest.Digest]int64
+	// Damaged holds the blobs whose files were found short, gone or altered. They are not in Blobs.
+	Damaged map[digest.Digest]bool
 	// Partial gives the bytes that an earlier run stored of the blobs it did not finish.
 	Partial map[digest.Digest]int64
 	// Unpacked holds the chain IDs of the snapshots.
@@ -60,6 +62,9 @@ func (inv Inventory) Flaw(image NodeImage) string {
 	if !inv.hasBlob(image.ID) || len(image.DiffIDs) != len(image.Layers) {
 		return "its config is missing or unreadable"
 	}
+	if damaged := inv.countDamaged(image); damaged > 0 {
+		return fmt.Sprintf("the node's copy of %d of its %d layers is damaged", damaged, len(image.Layers))
+	}
 	lacking := 0
 	for _, layer := range image.Layers {
 		if !inv.hasBlob(layer.Digest) {
@@ -70,6 +75,15 @@ func (inv Inventory) Flaw(image NodeImage) string {
 		return fmt.Sprintf("it lacks %d of %d layers", lacking, len(image.Layers))
 	}
 	return ""
+}
+
+func (inv Inventory) countDamaged(image NodeImage) (n int) {
+	for _, layer := range image.Layers {
+		if inv.Damaged[layer.Digest] {
+			n++
+		}
+	}
+	return n
 }
 
 // CanRun reports whether a container can start from an image without a pull. That is true of a

@@ -109,7 +109,10 @@ func (p *planner) findCopy(image api.Image, original bool) (found NodeImage, ok 
 func (p *planner) chooseBlob(layer api.Layer, original bool) ocispec.Descriptor {
 	blob, known := p.layerBlobs[layer.DiffID]
 	switch {
-	case original, p.inv.hasBlob(layer.Original.Digest):
+	// A damaged blob is replaced under its own digest, since other images may share it.
+	case !original && p.inv.Damaged[layer.Blob.Digest]:
+		blob = layer.Blob
+	case original, p.inv.hasBlob(layer.Original.Digest), p.inv.Damaged[layer.Original.Digest]:
 		blob = layer.Original
 	case !known:
 		blob = layer.Blob

@@ -19,7 +19,9 @@ func advice(err error) string {
 	switch {
 	case errors.Is(err, preload.ErrEmptyList), errors.Is(err, preload.ErrIncompleteRelease), errors.Is(err, node.ErrCorrupt):
 		return "check the ISO with 'isotool verify'"
-	case errors.Is(err, node.ErrHostRoot):
+	case errors.Is(err, node.ErrReleaseInstalled):
+		return "release the pins with 'isotool preload --unpin', or remove old images with 'isotool cleanup'"
+	case errors.Is(err, node.ErrHostRoot), errors.Is(err, node.ErrReleaseUnknown):
 		return "give --host-root the place where the node's / is mounted"
 	case errors.Is(err, node.ErrNoSocket):
 		return "run on a node, or give its path with --containerd"

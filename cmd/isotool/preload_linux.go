@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -24,9 +25,9 @@ const (
 
 type preloadCommand struct {
 	*nodeFlags
-	options        node.Options
-	pinImages      []string
-	unpin, unstage bool
+	options              node.Options
+	pinImages            []string
+	unpin, unstage, undo bool
 }
 
 func newPreloadCommand() *cobra.Command {
@@ -36,26 +37,33 @@ func newPreloadCommand() *cobra.Command {
 		Long: `Fetch the layers that this node lacks into its containerd, and name the images
 for the kubelet. With --host-root, also place the RKE2 and agent archives.
 It can be interrupted at any moment; running it again carries on.
+It sets lost pins again. Layers that the node holds are hashed only with --deep.
 
 Exits with 3, before it writes anything, if the result would not fit on the disk.`,
 		Example: `  isotool preload --repo http://repo:8080 --host-root / --dry-run
   isotool preload --repo http://repo:8080 --host-root / --pin --limit-rate 20M
+  isotool preload --repo http://repo:8080 --host-root / --undo
   isotool preload --unpin`,
 		Args: cli.NeedArgs(0),
 	}
 	p := &preloadCommand{nodeFlags: addNodeFlags(cmd)}
 	flags := cmd.Flags()
 	flags.BoolVar(&p.options.DryRun, "dry-run", false, "only tell what it would fetch and whether that fits")
+	flags.BoolVar(&p.options.Deep, "deep", false, "hash the layers and archives that the node holds, and replace the damaged ones")
 	flags.BoolVar(&p.options.Unpack, "unpack", false, "also unpack the images, so that containers start sooner")
 	flags.BoolVar(&p.options.Pin, "pin", false, "protect the images from the kubelet's collection until cleanup")
 	flags.StringArrayVar(&p.pinImages, "pin-image", nil, "also pin this `IMAGE`, which is already on the node; needs no repo; may be repeated")
 	flags.BoolVar(&p.unpin, "unpin", false, "release our pins instead of loading; needs no repo")
 	flags.BoolVar(&p.unstage, "unstage", false, "remove the RKE2 archives that we placed instead of loading; needs no repo")
+	flags.BoolVar(&p.undo, "undo", false, "take back what preloads of this release added, instead of loading")
 	flags.IntVar(&p.options.Threshold, "threshold", preload.DefaultThreshold, "the disk use, in `PERCENT`, at which the kubelet collects images")
 	flags.Var((*cli.ByteSize)(&p.options.Reserve), "reserve", "leave room for `SIZE` more on the same disk")
 	flags.Var((*cli.ByteSize)(&p.options.BytesPerSecond), "limit-rate", "fetch at most `SIZE` a second, such as 20M")
 	flags.IntVar(&p.options.Concurrency, "concurrency", node.DefaultConcurrency, "fetch this many layers at a time")
 	cmd.RunE = p.run(p.checkUsage, func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
+		if p.undo {
+			return p.takeBack(cmd, n, report)
+		}
 		if p.unpin || p.unstage {
 			return p.unpinOrUnstage(cmd, n, report)
 		}
@@ -79,6 +87,10 @@ func (p *preloadCommand) checkUsage() error {
 		return errors.New("--threshold must be from 1 to 100")
 	case o.Concurrency < 1 || o.Concurrency > maxConcurrency:
 		return fmt.Errorf("--concurrency must be from 1 to %d", maxConcurrency)
+	case p.undo && (p.unpin || p.unstage || o.Pin || o.Unpack || o.Deep || len(p.pinImages) > 0):
+		return errors.New("--undo does not go with --unpin, --unstage, --pin, --pin-image, --unpack or --deep")
+	case o.Deep && (p.unpin || p.unstage || p.repoURL == ""):
+		return errors.New("--deep needs --repo, and does not go with --unpin or --unstage")
 	case (p.unpin || p.unstage) && (o.Pin || o.Unpack || o.DryRun || len(p.pinImages) > 0):
 		return errors.New("--unpin and --unstage do not go with --pin, --pin-image, --unpack or --dry-run")
 	case p.unstage && p.config.HostRoot == "":
@@ -136,6 +148,8 @@ func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.Node
 
 	report.DryRun, report.Images, report.Changed = result.DryRun, len(result.Images), countState(result, api.ImageLoaded)
 	report.BytesFetched, report.BytesReused, report.Message = result.BytesFetched, result.BytesReused, preloadSummary(result)
+	report.LayersHashed, report.LostPins = result.LayersHashed, len(result.LostPins)
+	report.Message = strings.Join(append([]string{report.Message}, preloadNotes(result)...), "; ")
 	if result.Disk.ThresholdPercent > 0 {
 		report.Disk = &result.Disk
 	}
@@ -167,6 +181,22 @@ func preloadSummary(result api.PreloadResult) string {
 		present, cli.Bytes(result.BytesFetched), cli.Bytes(result.BytesReused))
 }
 
+// preloadNotes says what was not looked at, and what was mended besides the images.
+func preloadNotes(result api.PreloadResult) (notes []string) {
+	if lost := english.Plural(len(result.LostPins), "lost pin", ""); len(result.LostPins) > 0 && result.DryRun {
+		notes = append(notes, lost+" to set again")
+	} else if len(result.LostPins) > 0 {
+		notes = append(notes, "set "+lost+" again")
+	}
+	if !result.Disk.Measured && !result.DryRun {
+		notes = append(notes, diskSummary(result.Disk))
+	}
+	if !result.LayersHashed {
+		notes = append(notes, "layers were not hashed, except those fetched; --deep hashes them all")
+	}
+	return notes
+}
+
 func diskSummary(disk api.Disk) string {
 	if !disk.Measured {
 		return "disk use not measured, since containerd's directory is not visible from here; give --host-root"
@@ -184,17 +214,21 @@ func renderPreload(out *cli.Table, result api.PreloadResult) {
 		}
 		out.Row()
 	}
-	disk := result.Disk
-	if !result.DryRun {
+	if result.DryRun {
+		renderEstimate(out, result)
+	} else {
 		for _, file := range result.Staged {
 			out.Linef("Placed %s", file)
 		}
 		out.Linef("Done: %s.", preloadSummary(result))
-		if !disk.Measured {
-			out.Linef("Note: %s.", diskSummary(disk))
-		}
-		return
 	}
+	for _, note := range preloadNotes(result) {
+		out.Linef("Note: %s.", note)
+	}
+}
+
+func renderEstimate(out *cli.Table, result api.PreloadResult) {
+	disk := result.Disk
 	out.Row("To fetch:", fmt.Sprintf("%s (%s reused)", cli.Bytes(result.BytesToFetch), cli.Bytes(result.BytesReused)))
 	out.Row("Once unpacked:", cli.Bytes(result.BytesUnpacked)+" more, if every image runs here")
 	out.Row("Room needed:", fmt.Sprintf("%s (images %s, staged archives %s, unpacking %s, reserve %s)", cli.Bytes(disk.Needed),

@@ -75,7 +75,8 @@ func (c testContainerd) add(name, contents string) {
 }
 
 func (c testContainerd) put(name string, target ocispec.Descriptor) {
-	require.NoError(c.t, c.Store(c.t).PutImage(c.ctx, images.Image{Name: name, Target: target}))
+	_, err := c.Store(c.t).PutImage(c.ctx, images.Image{Name: name, Target: target})
+	require.NoError(c.t, err)
 }
 
 func (c testContainerd) record(name string) images.Image {

@@ -36,6 +36,9 @@ func (p *preloader) estimate(ctx context.Context, r *round, result *api.PreloadR
 	if result.Disk, err = p.node.checkDisks(ctx, needs, r.staging.Downloads()); err != nil {
 		return err
 	}
+	if !result.Disk.Measured && p.node.hostRoot != "" {
+		return fmt.Errorf("%s: its file system reports no size, so the room on it cannot be measured; check what is mounted there", result.Disk.Path)
+	}
 	// A run that only pins is allowed on a full disk, since that is when the kubelet collects images.
 	if result.Disk.Measured && !result.Disk.Fits && (p.options.DryRun || bytesToWrite > 0) {
 		return &preload.NoRoomError{Disk: result.Disk}

@@ -18,11 +18,17 @@ var (
 	ErrNoProgress = transfer.ErrNoProgress
 	// ErrImagesVanish reports a preload that gave up because its images were removed again and again.
 	ErrImagesVanish = errors.New("images keep vanishing from this node as they are loaded")
+	// ErrNotRepaired reports a damaged blob that containerd kept in place of the sound copy that it was given.
+	ErrNotRepaired = errors.New("is still damaged after it was fetched again")
+	// ErrReleaseInstalled refuses an undo on a node that runs that release or a later one.
+	ErrReleaseInstalled = errors.New("this node has already been upgraded")
+	// ErrReleaseUnknown refuses an undo on a node whose release file cannot be read.
+	ErrReleaseUnknown = errors.New("cannot tell which release this node runs")
 	// ErrNotOnNode reports an image that was to be pinned and that the node lacks.
 	ErrNotOnNode = errors.New("not on this node")
 	// ErrReleaseNotChecked reports a cleanup that could not tell whether the node has been upgraded.
 	ErrReleaseNotChecked = errors.New("cannot tell whether this node has been upgraded")
-	// ErrRemovalFailed reports a cleanup in which some names could not be removed.
+	// ErrRemovalFailed reports a cleanup or an undo in which some names could not be removed.
 	ErrRemovalFailed = errors.New("could not be removed")
 )
 

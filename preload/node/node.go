@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	continuityfs "github.com/containerd/continuity/fs"
 
@@ -57,6 +58,10 @@ func Connect(ctx context.Context, config Config) (*Node, error) {
 		return nil, fmt.Errorf("%s: permission denied; run as root", socket)
 	} else if err != nil || info.Mode().Type() != fs.ModeSocket {
 		return nil, fmt.Errorf("%s: %w", socket, ErrNoSocket)
+	}
+	// containerd's client takes the first element of a relative path for a host name.
+	if socket, err = filepath.Abs(socket); err != nil {
+		return nil, err
 	}
 	if n.store, err = store.Dial(ctx, socket, Namespace, cmp.Or(config.Snapshotter, DefaultSnapshotter)); err != nil {
 		return nil, fmt.Errorf("%s: containerd does not answer (%w); check that it runs and that you are root", socket, err)

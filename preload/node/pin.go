@@ -10,7 +10,9 @@ import (
 	"github.com/containerd/errdefs"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/ledger"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/pin"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -28,6 +30,8 @@ func (n *Node) PinImages(ctx context.Context, names []string) error {
 		}
 		if image, ok := state.Images[name]; !ok || !state.CanRun(image) {
 			absent = append(absent, name)
+		} else if err := ledger.PinByName(state, name).Apply(ctx, n.store); err != nil {
+			return err
 		} else if err := n.store.SetLabels(ctx, state.Records[name], pin.Add(state.Records[name].Labels)); err != nil {
 			return err
 		}
@@ -38,10 +42,29 @@ func (n *Node) PinImages(ctx context.Context, names []string) error {
 	return nil
 }
 
+// pinAgain sets pins that were lost.
+func (n *Node) pinAgain(ctx context.Context, state *store.State, names []string) error {
+	for _, name := range names {
+		record := state.Records[name]
+		if err := n.store.SetLabels(ctx, record, pin.Add(record.Labels)); err != nil && !errdefs.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}
+
 // Unpin releases the pins that carry our label, and the leases of unfinished preloads.
 // An image that RKE2 has pinned too stays pinned.
 func (n *Node) Unpin(ctx context.Context) (api.UnpinResult, error) {
 	result := api.UnpinResult{Released: []string{}, StillPinned: []string{}, Unstaged: []string{}}
+	state, err := n.store.Scan(ctx, nil)
+	if err != nil {
+		return result, err
+	}
+	// The notes go first, or a run that is killed would leave released pins that look lost.
+	if err := ledger.ForgetPins(state).Apply(ctx, n.store); err != nil {
+		return result, err
+	}
 	records, err := n.store.ImagesWithLabel(ctx, pin.OurLabel)
 	if err != nil {
 		return result, err

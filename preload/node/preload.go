@@ -38,6 +38,8 @@ type Options struct {
 	DryRun bool
 	// Pin protects the images from the kubelet's collection until Unpin.
 	Pin bool
+	// Deep hashes every layer and staged archive that the release relies on, and replaces the damaged ones.
+	Deep bool
 	// Unpack also makes the images' snapshots.
 	Unpack bool
 	// Threshold is the disk use, in percent, that must not be passed. It defaults to
@@ -61,23 +63,22 @@ type Progress struct{ meter transfer.Meter }
 func (p *Progress) Bytes() (done, total int64) { return p.meter.Bytes() }
 
 // Preload loads the images of the repo's release that the node lacks, and with a host root
-// stages the RKE2 and agent archives. When they would not fit it returns a
-// *preload.NoRoomError before it writes. After an error, the result describes the work done so far.
+// stages the RKE2 and agent archives. It sets our lost pins again, and records on the node what it
+// adds, for Undo. When that would not fit it returns a *preload.NoRoomError before it writes.
+// After an error, the result describes the work done so far.
 func (n *Node) Preload(ctx context.Context, repo Repo, options Options) (api.PreloadResult, error) {
 	options.Threshold = cmp.Or(options.Threshold, preload.DefaultThreshold)
 	options.Concurrency = cmp.Or(options.Concurrency, DefaultConcurrency)
 	options.StallTimeout = cmp.Or(options.StallTimeout, DefaultStallTimeout)
 	meter := &cmp.Or(options.Progress, new(Progress)).meter
 
-	result := api.PreloadResult{DryRun: options.DryRun, Images: []api.PreloadImage{}, Staged: []string{}}
+	result := api.PreloadResult{DryRun: options.DryRun, Images: []api.PreloadImage{}, Staged: []string{}, LostPins: []string{}}
 	release, wanted, err := readRelease(ctx, repo)
 	if err != nil {
 		return result, err
 	}
-	p := &preloader{
-		node: n, options: options, archives: release.Archives, wanted: wanted,
-		downloader: transfer.NewDownloader(repo, meter, options.BytesPerSecond),
-	}
+	downloader := transfer.NewDownloader(repo, meter, options.BytesPerSecond)
+	p := &preloader{survey: n.newSurvey(release, wanted, downloader, options.Deep), options: options}
 	watched, stop := meter.Watch(ctx, options.StallTimeout)
 	err = p.run(watched, &result)
 	if cause := context.Cause(watched); err != nil && cause != nil {

@@ -4,15 +4,19 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/imageplan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/ledger"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/load"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/stage"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
@@ -25,11 +29,10 @@ const maxRounds = 4
 
 // preloader holds what stays the same during one call of Preload.
 type preloader struct {
-	node       *Node
-	options    Options
-	archives   []api.Archive
-	wanted     preload.Wanted
-	downloader *transfer.Downloader
+	*survey
+	options Options
+	// replaced holds the damaged blobs that the last round that went through discarded.
+	replaced map[digest.Digest]bool
 }
 
 // round is one scan of the node and the work that was planned from it.
@@ -49,12 +52,21 @@ func (p *preloader) run(ctx context.Context, result *api.PreloadResult) error {
 		if err != nil {
 			return err
 		}
+		lostPins, _ := ledger.Pins(r.state, p.target)
+		result.LostPins = set.SortedUnique(append(result.LostPins, lostPins...))
 		if applied == 0 {
+			result.LayersHashed = p.options.Deep
 			if err := p.estimate(ctx, r, result); err != nil || p.options.DryRun {
 				return err
 			}
 		}
+		if err := p.node.pinAgain(ctx, r.state, lostPins); err != nil {
+			return err
+		}
 		r.markLoaded(result)
+		if err := p.checkReplaced(r); err != nil {
+			return err
+		}
 		if !r.hasWork() {
 			return p.node.store.DropLeases(ctx)
 		}
@@ -69,17 +81,16 @@ func (p *preloader) run(ctx context.Context, result *api.PreloadResult) error {
 }
 
 func (p *preloader) planRound(ctx context.Context) (*round, error) {
-	state, err := p.node.store.Scan(ctx, p.wanted.Images)
-	if err != nil {
-		return nil, err
-	}
-	staging, err := stage.Plan(ctx, p.node.hostRoot, p.archives, p.downloader)
+	state, staging, err := p.look(ctx)
 	if err != nil {
 		return nil, err
 	}
 	r := &round{
 		state: state, plan: preload.NewPlan(p.wanted, state.Inventory, p.node.hostRoot != ""), staging: staging,
-		loader: &load.Loader{Store: p.node.store, State: state, Downloader: p.downloader, Concurrency: p.options.Concurrency, Pin: p.options.Pin},
+		loader: &load.Loader{
+			Store: p.node.store, State: state, Downloader: p.downloader, Concurrency: p.options.Concurrency, Pin: p.options.Pin,
+			Names: &ledger.Writer{Store: p.node.store, State: state, Release: p.target.Release, NodeRelease: p.target.NodeRelease},
+		},
 	}
 	for _, step := range r.plan.Steps {
 		r.steps = append(r.steps, imageplan.Step(step))
@@ -109,7 +120,22 @@ func (p *preloader) apply(ctx context.Context, r *round) error {
 	if err := p.fetch(ctx, r); err != nil {
 		return err
 	}
+	if err := r.loader.ReplaceDamaged(ctx, r.steps); err != nil {
+		return err
+	}
+	p.replaced = r.state.Damaged
 	return r.staging.Place()
+}
+
+// checkReplaced fails if a replaced blob is damaged again, since another round would not help.
+func (p *preloader) checkReplaced(r *round) error {
+	for blob := range r.state.Damaged {
+		if p.replaced[blob] {
+			return fmt.Errorf("%s %w; containerd keeps the old file while another of its namespaces holds that blob, "+
+				"so remove it there, or else check the node's disk", blob, ErrNotRepaired)
+		}
+	}
+	return nil
 }
 
 // fetch downloads the archives and loads the images side by side.
@@ -138,7 +164,16 @@ func (p *preloader) fetch(ctx context.Context, r *round) error {
 func (r *round) bytesToFetch() int64 { return r.plan.BytesToFetch + r.staging.BytesToFetch() }
 
 func (r *round) hasWork() bool {
-	return slices.ContainsFunc(r.steps, r.loader.HasWork) || r.staging.HasWork()
+	return slices.ContainsFunc(r.steps, r.loader.HasWork) || r.staging.HasWork() || r.hasDamagedLayer()
+}
+
+// hasDamagedLayer also finds a damaged copy of a layer that the release's images do not use now.
+func (r *round) hasDamagedLayer() bool {
+	return slices.ContainsFunc(r.steps, func(step imageplan.Step) bool {
+		return slices.ContainsFunc(step.Image.Layers, func(l api.Layer) bool {
+			return r.state.Damaged[l.Blob.Digest] || r.state.Damaged[l.Original.Digest]
+		})
+	})
 }
 
 // layersFrom returns the layers that the node lacks and that a staged archive should deliver.

@@ -10,7 +10,7 @@ const MaxNodeReportSize = 4000
 
 // NodeReport is the summary that preload, audit and cleanup write to --report, on failure too.
 type NodeReport struct {
-	// Verb is "preload", "unpin", "audit" or "cleanup".
+	// Verb is "preload", "unpin", "undo", "audit" or "cleanup".
 	Verb   string `json:"verb"`
 	DryRun bool   `json:"dryRun,omitempty"`
 	// OK matches exit code 0.
@@ -25,10 +25,27 @@ type NodeReport struct {
 	BytesFreed   int64 `json:"bytesFreed,omitempty"`
 	// Disk is set by preload once it has a plan.
 	Disk *Disk `json:"disk,omitempty"`
-	// Faults counts the images that are missing or could not be removed. Faulty names as
-	// many of them as fit.
+	// Faults counts the images that are missing or could not be removed, and the damaged
+	// archives. Faulty names as many of them as fit.
 	Faults int      `json:"faults,omitempty"`
 	Faulty []string `json:"faulty,omitempty"`
+	// LayersHashed is true when a preload or an audit hashed every layer that the release relies on.
+	LayersHashed bool `json:"layersHashed"`
+	// UnpackedOnly counts the images that an audit found to lack layers, but able to run.
+	UnpackedOnly int `json:"unpackedOnly,omitempty"`
+	// LostPins counts the pins that an audit found lost, or that a preload set again.
+	LostPins int `json:"lostPins,omitempty"`
+	// OutlivedPins counts our pins for releases that the node has reached or passed.
+	OutlivedPins int `json:"outlivedPins,omitempty"`
+	// ArchivesChecked is true when an audit looked at the staged archives and their lists.
+	ArchivesChecked bool `json:"archivesChecked,omitempty"`
+	MissingArchives int  `json:"missingArchives,omitempty"`
+	DamagedArchives int  `json:"damagedArchives,omitempty"`
+	// Restored, Released, Unstaged and Kept count the lists of those names in an UndoResult.
+	Restored int `json:"restored,omitempty"`
+	Released int `json:"released,omitempty"`
+	Unstaged int `json:"unstaged,omitempty"`
+	Kept     int `json:"kept,omitempty"`
 }
 
 // Encode returns the report as JSON of at most MaxNodeReportSize bytes. It drops names

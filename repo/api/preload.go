@@ -65,6 +65,10 @@ type PreloadResult struct {
 	// Staged lists the files that were, or would be, placed under the host root.
 	Staged []string `json:"staged"`
 	Disk   Disk     `json:"disk"`
+	// LayersHashed is false when the layers that the node already held were trusted unread.
+	LayersHashed bool `json:"layersHashed"`
+	// LostPins names the images whose lost pin was, or would be, set again.
+	LostPins []string `json:"lostPins"`
 }
 
 // Disk is the verdict on the file system that holds containerd's images.
@@ -93,8 +97,22 @@ type Disk struct {
 // AuditResult is the output of `isotool audit`.
 type AuditResult struct {
 	Checked int `json:"checked"`
-	// Faults lists the images that are not present.
+	// Faults lists the images that are not present, and then the DamagedArchives.
 	Faults []AuditFault `json:"faults"`
+	// Warnings lists the images that lack layers but are unpacked, and so can run.
+	Warnings []AuditFault `json:"warnings"`
+	// LayersHashed is false when layers and staged archives were checked only for their length and end.
+	LayersHashed bool `json:"layersHashed"`
+	// LostPins names the images that we pinned and that the kubelet is free to collect again.
+	LostPins []string `json:"lostPins"`
+	// OutlivedPins names the images that we still pin for a release that the node has reached or passed.
+	OutlivedPins []string `json:"outlivedPins"`
+	// ArchivesChecked is false without a host root, and the two lists below are then empty.
+	ArchivesChecked bool `json:"archivesChecked"`
+	// MissingArchives names the archives and lists that are not staged. They are no faults, since
+	// Harvester downloads them itself. DamagedArchives names those that are not the release's.
+	MissingArchives []string `json:"missingArchives"`
+	DamagedArchives []string `json:"damagedArchives"`
 }
 
 // AuditFault is an image that a node lacks or holds incomplete.

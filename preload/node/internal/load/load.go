@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/imageplan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/ledger"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -27,6 +28,8 @@ type Loader struct {
 	// State is the scan of Store from which the steps were planned.
 	State      *store.State
 	Downloader *transfer.Downloader
+	// Names writes the names, and records which of them are ours.
+	Names *ledger.Writer
 	// Concurrency is the number of blobs in flight.
 	Concurrency int
 	// Pin also pins each image.

@@ -29,15 +29,22 @@ func (l *Loader) nameChanges(step imageplan.Step, target ocispec.Descriptor) []i
 	otherLayers := step.Original && !slices.EqualFunc(byID.Layers, step.Layers, func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest })
 	if !named || byID.ID != step.Image.ID || l.State.Flaw(byID) != "" || otherLayers {
 		changes = append(changes, images.Image{Name: id, Target: withoutAnnotations(target), Labels: map[string]string{managedLabel: "managed"}})
+	} else if l.Names.Outdated(id, false) {
+		changes = append(changes, images.Image{Name: id, Target: byID.Target})
 	}
 	record := l.State.Records[step.Image.Name]
 	labels := map[string]string{}
 	if l.Pin {
 		maps.Copy(labels, pin.Add(record.Labels))
 	}
-	if len(labels) > 0 || record.Target.Digest != target.Digest {
+	if record.Target.Digest == target.Digest && len(labels) > 0 {
+		// Only the pin is new, so the target keeps its annotations.
+		changes = append(changes, images.Image{Name: record.Name, Target: record.Target, Labels: labels})
+	} else if record.Target.Digest != target.Digest {
 		labels[managedLabel] = "managed"
 		changes = append(changes, images.Image{Name: step.Image.Name, Target: withoutAnnotations(target), Labels: labels})
+	} else if l.Names.Outdated(record.Name, l.Pin) {
+		changes = append(changes, images.Image{Name: record.Name, Target: record.Target})
 	}
 	return changes
 }
@@ -45,7 +52,7 @@ func (l *Loader) nameChanges(step imageplan.Step, target ocispec.Descriptor) []i
 func (l *Loader) writeNames(ctx context.Context, step imageplan.Step, target ocispec.Descriptor) error {
 	defer l.Downloader.Meter.NoteActivity()
 	for _, record := range l.nameChanges(step, target) {
-		if err := l.Store.PutImage(ctx, record); err != nil {
+		if err := l.Names.Put(ctx, step.Image.ID, record, l.Pin && record.Name == step.Image.Name); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,12 @@ const (
 	pinned    = "pinned"
 )
 
+// Holds reports whether the kubelet will leave an image with these labels alone.
+func Holds(labels map[string]string) bool { return labels[criLabel] == pinned }
+
+// IsOurs reports whether the labels carry our mark, whether or not the pin still holds.
+func IsOurs(labels map[string]string) bool { return labels[OurLabel] != "" }
+
 // ByOthers reports whether an image with these labels is pinned by anyone but us.
 func ByOthers(labels map[string]string) bool {
 	return labels[rke2Label] != "" || labels[criLabel] == pinned && labels[OurLabel] == ""

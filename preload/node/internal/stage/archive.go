@@ -90,13 +90,25 @@ func hasSizeAndTail(name string, size int64, tail []byte) bool {
 	return bytes.Equal(found[:n], tail)
 }
 
+// stagedFile is an archive or a list. nodePath is as the node sees it, and path is under the host root.
+type stagedFile struct {
+	nodePath, path string
+	placed         bool
+}
+
+func (a *archive) files() []stagedFile {
+	return []stagedFile{
+		{path.Join(a.nodeDir, filepath.Base(a.file)), a.file, a.placed},
+		{path.Join(a.nodeDir, filepath.Base(a.listFile)), a.listFile, a.listPlaced},
+	}
+}
+
 func (a *archive) filesToPlace() []string {
 	var names []string
-	if !a.placed {
-		names = append(names, path.Join(a.nodeDir, filepath.Base(a.file)))
-	}
-	if !a.listPlaced {
-		names = append(names, path.Join(a.nodeDir, filepath.Base(a.listFile)))
+	for _, f := range a.files() {
+		if !f.placed {
+			names = append(names, f.nodePath)
+		}
 	}
 	return names
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
@@ -63,8 +64,29 @@ func (f *fetcher) extract(ctx context.Context, name string, wanted []ocispec.Des
 			if err != nil {
 				return err
 			}
+		} else if f.deep && header.Typeflag == tar.TypeReg {
+			if err := checkBlob(header.Name, members); err != nil {
+				return err
+			}
 		}
 	}
+}
+
+// checkBlob hashes a member that is named after its digest, as those of an OCI layout are. That
+// finds damage in an archive whose compression has no checksum.
+func checkBlob(name string, content io.Reader) error {
+	blob := digest.NewDigestFromEncoded(digest.Algorithm(path.Base(path.Dir(name))), path.Base(name))
+	if isBlob := blob.Validate() == nil; !isBlob {
+		return nil
+	}
+	verifier := blob.Verifier()
+	if _, err := io.Copy(verifier, content); err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	if !verifier.Verified() {
+		return fmt.Errorf("%w: %s does not match its digest", transfer.ErrCorrupt, name)
+	}
+	return nil
 }
 
 func decompress(file *bufio.Reader, decoder *zstd.Decoder) (io.Reader, error) {

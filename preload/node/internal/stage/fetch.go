@@ -24,6 +24,14 @@ type fetcher struct {
 	downloader *transfer.Downloader
 	store      *store.Store
 	decoder    *zstd.Decoder
+	deep       bool
+}
+
+// newFetcher returns a fetcher whose decoder the caller closes.
+func (s *Staging) newFetcher(into *store.Store) (*fetcher, error) {
+	// In its low-memory mode the decoder moves the whole window for every megabyte it decodes.
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(maxWindow))
+	return &fetcher{downloader: s.downloader, store: into, decoder: decoder, deep: s.deep}, err
 }
 
 // Fetch downloads the archives and decodes each once, to verify it. layersFrom returns the
@@ -35,13 +43,11 @@ func (s *Staging) Fetch(ctx context.Context, into *store.Store, layersFrom func(
 	if len(s.archives) == 0 {
 		return nil
 	}
-	// In its low-memory mode the decoder moves the whole window for every megabyte it decodes.
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(maxWindow))
+	f, err := s.newFetcher(into)
 	if err != nil {
 		return err
 	}
-	defer decoder.Close()
-	f := &fetcher{downloader: s.downloader, store: into, decoder: decoder}
+	defer f.decoder.Close()
 	var firstCorrupt error
 	for _, a := range s.archives {
 		layers := layersFrom(a.Archive)

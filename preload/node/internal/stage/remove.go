@@ -41,7 +41,7 @@ func Remove(hostRoot string) ([]string, error) {
 			}
 		}
 	}
-	return removed, errors.Join(os.RemoveAll(record+partSuffix), os.RemoveAll(record))
+	return removed, errors.Join(forgetCreated(hostRoot, names), os.RemoveAll(record+partSuffix), os.RemoveAll(record))
 }
 
 func readPlaced(record string) ([]string, error) {
@@ -59,4 +59,24 @@ func recordPlaced(record string, names []string) error {
 		return err
 	}
 	return writeAtomically(record, []byte(strings.Join(append(recorded, names...), "\n")+"\n"))
+}
+
+// forgetPlaced takes removed files out of the record of placed files. It drops the record of
+// verified archives too, which only saves time.
+func forgetPlaced(hostRoot string, names []string) error {
+	record, err := continuityfs.RootPath(hostRoot, placedRecordPath)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	if err := os.RemoveAll(filepath.Join(filepath.Dir(record), path.Base(verifiedRecordPath))); err != nil {
+		return err
+	}
+	placed, err := readPlaced(record)
+	if err != nil {
+		return err
+	}
+	if placed = slices.DeleteFunc(placed, func(name string) bool { return slices.Contains(names, name) }); len(placed) == 0 {
+		return os.RemoveAll(record)
+	}
+	return writeAtomically(record, []byte(strings.Join(placed, "\n")+"\n"))
 }

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package stage puts the RKE2 and agent archives, with their image lists, where RKE2 and
-// Rancher's system agent look for them on a node. It can also remove RKE2's again.
+// Rancher's system agent look for them on a node. It can also check them, and remove them again.
 package stage
 
 import (
@@ -35,14 +35,19 @@ var dirByGroup = map[string]string{metadata.GroupRKE2: RKE2ImagesDir, metadata.G
 type Staging struct {
 	archives   []*archive
 	downloader *transfer.Downloader
-	// placedRecord and verifiedRecord are the two record files, resolved under the host root.
-	placedRecord, verifiedRecord string
+	release    string
+	// These are the record files, resolved under the host root.
+	placedRecord, verifiedRecord, createdRecord string
+	// unclaimed reports that the record of created files has yet to name the release.
+	unclaimed bool
+	// deep makes the decoding of an archive hash its blobs too.
+	deep bool
 }
 
 // Plan compares the release's archives with those under hostRoot. It writes nothing.
 // With an empty hostRoot there is nothing to stage.
-func Plan(ctx context.Context, hostRoot string, archives []api.Archive, downloader *transfer.Downloader) (*Staging, error) {
-	s := &Staging{downloader: downloader}
+func Plan(ctx context.Context, hostRoot string, release api.Release, downloader *transfer.Downloader) (*Staging, error) {
+	s := &Staging{downloader: downloader, release: release.Version()}
 	if hostRoot == "" {
 		return s, nil
 	}
@@ -53,7 +58,14 @@ func Plan(ctx context.Context, hostRoot string, archives []api.Archive, download
 	if s.verifiedRecord, err = continuityfs.RootPath(hostRoot, verifiedRecordPath); err != nil {
 		return nil, err
 	}
-	for _, listed := range archives {
+	if s.createdRecord, err = continuityfs.RootPath(hostRoot, createdRecordPath); err != nil {
+		return nil, err
+	}
+	created, err := readCreated(s.createdRecord)
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range release.Archives {
 		if nodeDir, ok := dirByGroup[listed.Group]; ok {
 			a, err := newArchive(ctx, listed, hostRoot, nodeDir, downloader)
 			if err != nil {
@@ -63,6 +75,7 @@ func Plan(ctx context.Context, hostRoot string, archives []api.Archive, download
 			s.archives = append(s.archives, a)
 		}
 	}
+	s.unclaimed = s.claim(created)
 	return s, nil
 }
 
@@ -99,9 +112,9 @@ func (s *Staging) FilesToPlace() []string {
 	return names
 }
 
-// HasWork reports whether any archive or list is missing or has not been verified.
+// HasWork reports whether any archive or list is missing, or has not been verified or recorded.
 func (s *Staging) HasWork() bool {
-	return slices.ContainsFunc(s.archives, func(a *archive) bool { return !a.verified || !a.listPlaced })
+	return s.unclaimed || slices.ContainsFunc(s.archives, func(a *archive) bool { return !a.verified || !a.listPlaced })
 }
 
 // Lock keeps two runs from writing the same file. It then looks at the files again, since
@@ -114,9 +127,8 @@ func (s *Staging) Lock(ctx context.Context) (unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, fileError(err)
 	}
-	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
-	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
-		return nil, fmt.Errorf("%s: waiting for another preload on this node: %w", dir, err)
+	if unlock, err = lockDir(ctx, dir); err != nil {
+		return nil, err
 	}
 	var names []string
 	for _, a := range s.archives {
@@ -124,8 +136,17 @@ func (s *Staging) Lock(ctx context.Context) (unlock func(), err error) {
 			names = append(names, a.filesToPlace()...)
 		}
 	}
-	if err := recordPlaced(s.placedRecord, names); err != nil {
-		return nil, errors.Join(fileError(err), lock.Close())
+	if err := errors.Join(fileError(recordPlaced(s.placedRecord, names)), s.recordCreated()); err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}
+
+func lockDir(ctx context.Context, dir string) (unlock func(), err error) {
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
+		return nil, fmt.Errorf("%s: waiting for another preload on this node: %w", dir, err)
 	}
 	return func() { _ = lock.Close() }, nil
 }

@@ -53,8 +53,7 @@ func (s *Store) WriteBlob(ctx context.Context, blob ocispec.Descriptor, labels m
 	}
 	switch {
 	case errdefs.IsAlreadyExists(err) && len(labels) > 0:
-		_, err = s.content.Update(ctx, content.Info{Digest: blob.Digest, Labels: labels}, labelPaths(labels)...)
-		return s.wrap("labelling "+blob.Digest.String(), err)
+		return s.SetBlobLabels(ctx, blob.Digest, labels)
 	case errdefs.IsAlreadyExists(err):
 		return nil
 	case errors.Is(err, transfer.ErrCorrupt):

@@ -13,13 +13,19 @@ import (
 	"github.com/containerd/errdefs"
 )
 
+// Image returns the record that a name has now.
+func (s *Store) Image(ctx context.Context, name string) (images.Image, error) {
+	record, err := s.images.Get(ctx, name)
+	return record, s.wrap("looking up "+name, err)
+}
+
 // PutImage creates an image name or points it at a new target. Other labels on it are kept.
-func (s *Store) PutImage(ctx context.Context, record images.Image) error {
-	_, err := s.images.Create(ctx, record)
+func (s *Store) PutImage(ctx context.Context, record images.Image) (images.Image, error) {
+	written, err := s.images.Create(ctx, record)
 	if errdefs.IsAlreadyExists(err) {
-		_, err = s.images.Update(ctx, record, append(labelPaths(record.Labels), "target")...)
+		written, err = s.images.Update(ctx, record, append(labelPaths(record.Labels), "target")...)
 	}
-	return s.wrap("naming "+record.Name, err)
+	return written, s.wrap("naming "+record.Name, err)
 }
 
 // SetLabels sets labels on an image and keeps its others. An empty value removes a label.

@@ -13,6 +13,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"github.com/containerd/platforms"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -25,6 +26,25 @@ const (
 	maxDocumentSize = 8 << 20
 	maxIndexDepth   = 4
 )
+
+// Resolve describes the image at a target, as far as the node held it during the scan.
+func (s *State) Resolve(ctx context.Context, target ocispec.Descriptor) (preload.NodeImage, error) {
+	image := preload.NodeImage{Target: target}
+	err := s.resolve(ctx, target, &image)
+	return image, s.store.wrap("reading "+target.Digest.String(), err)
+}
+
+// IDOf returns the ID of the image at a target, or "" if that cannot be read. Unlike Resolve it
+// also knows content that is newer than the scan, and it leaves the State as it is.
+func (s *State) IDOf(ctx context.Context, target ocispec.Descriptor) digest.Digest {
+	for _, image := range s.Images {
+		if image.Target.Digest == target.Digest {
+			return image.ID
+		}
+	}
+	config, _ := images.Config(ctx, s.store.content, target, platforms.Default())
+	return config.Digest
+}
 
 // resolve fills in an image's ID and layers from the node's content. Unlike containerd's own
 // helpers, it does not fail on a missing part or on an image of another platform.

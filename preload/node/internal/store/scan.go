@@ -5,8 +5,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io"
 	"strings"
 	"sync"
 
@@ -32,15 +30,16 @@ type State struct {
 	preload.Inventory
 	// Records has containerd's record for each name in Images.
 	Records map[string]images.Image
+	// BlobLabels has the labels of each blob.
+	BlobLabels map[digest.Digest]map[string]string
 
 	store      *Store
 	blobInfo   map[digest.Digest]content.Info
 	snapshots  map[string]snapshots.Info
 	containers []containers.Container
 
+	// mu guards Damaged while blobs are read.
 	mu sync.Mutex
-	// damaged holds the blobs that containerd lists but cannot read.
-	damaged map[digest.Digest]bool
 }
 
 // Scan lists what containerd holds. containerd answers from its database alone, so Scan also
@@ -49,10 +48,10 @@ func (s *Store) Scan(ctx context.Context, wanted []api.Image) (*State, error) {
 	state := &State{
 		Inventory: preload.Inventory{
 			Images: map[string]preload.NodeImage{}, Blobs: map[digest.Digest]int64{},
-			Partial: map[digest.Digest]int64{}, Unpacked: map[digest.Digest]bool{},
+			Partial: map[digest.Digest]int64{}, Unpacked: map[digest.Digest]bool{}, Damaged: map[digest.Digest]bool{},
 		},
 		Records: map[string]images.Image{}, store: s, blobInfo: map[digest.Digest]content.Info{},
-		snapshots: map[string]snapshots.Info{}, damaged: map[digest.Digest]bool{},
+		snapshots: map[string]snapshots.Info{}, BlobLabels: map[digest.Digest]map[string]string{},
 	}
 	for _, read := range []func(context.Context) error{state.listImages, state.listContent, state.resolveImages, state.listSnapshots, state.listContainers} {
 		if err := read(ctx); err != nil {
@@ -62,19 +61,23 @@ func (s *Store) Scan(ctx context.Context, wanted []api.Image) (*State, error) {
 	if err := state.probeLayers(ctx, wanted); err != nil {
 		return nil, s.wrap("reading a layer", err)
 	}
-	for blob := range state.damaged {
-		delete(state.Blobs, blob)
-	}
+	state.dropDamaged()
 	return state, nil
 }
 
-// DiscardDamaged deletes the unreadable blobs that a scan found. containerd would otherwise
+func (s *State) dropDamaged() {
+	for blob := range s.Damaged {
+		delete(s.Blobs, blob)
+	}
+}
+
+// DiscardDamaged deletes the damaged blobs that a scan found. containerd would otherwise
 // refuse their replacements as duplicates.
 func (s *Store) DiscardDamaged(ctx context.Context, state *State) error {
-	if len(state.damaged) == 0 {
+	if len(state.Damaged) == 0 {
 		return nil
 	}
-	for blob := range state.damaged {
+	for blob := range state.Damaged {
 		if err := s.content.Delete(ctx, blob); err != nil && !errdefs.IsNotFound(err) {
 			return s.wrap("discarding "+blob.String(), err)
 		}
@@ -100,7 +103,7 @@ func (s *State) listContent(ctx context.Context) error {
 		}
 	}
 	return s.store.content.Walk(ctx, func(info content.Info) error {
-		s.blobInfo[info.Digest], s.Blobs[info.Digest] = info, info.Size
+		s.blobInfo[info.Digest], s.Blobs[info.Digest], s.BlobLabels[info.Digest] = info, info.Size, info.Labels
 		return nil
 	})
 }
@@ -168,7 +171,8 @@ func criImageID(container containers.Container) digest.Digest {
 	return noted.Metadata.ImageRef
 }
 
-func (s *State) probeLayers(ctx context.Context, wanted []api.Image) error {
+// layersFor returns every blob that can hold a layer of the wanted images, in any compression.
+func (s *State) layersFor(wanted []api.Image) map[digest.Digest]bool {
 	diffIDs, blobs := map[digest.Digest]bool{}, map[digest.Digest]bool{}
 	for _, image := range wanted {
 		for _, layer := range image.Layers {
@@ -182,9 +186,13 @@ func (s *State) probeLayers(ctx context.Context, wanted []api.Image) error {
 			}
 		}
 	}
+	return blobs
+}
+
+func (s *State) probeLayers(ctx context.Context, wanted []api.Image) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readers)
-	for blob := range blobs {
+	for blob := range s.layersFor(wanted) {
 		if size := s.Blobs[blob]; size > 0 {
 			group.Go(func() error {
 				_, err := s.readBlob(ctx, blob, make([]byte, 1), size-1)
@@ -203,7 +211,7 @@ func (s *State) readBlob(ctx context.Context, blob digest.Digest, buffer []byte,
 		defer reader.Close()
 		_, err = reader.ReadAt(buffer, offset)
 	}
-	if err = nativeError(err); errdefs.IsNotFound(err) || errdefs.IsOutOfRange(err) || errors.Is(err, io.EOF) {
+	if err = nativeError(err); isGoneOrShort(err) {
 		s.noteDamage(blob)
 		return false, nil
 	}
@@ -213,5 +221,5 @@ func (s *State) readBlob(ctx context.Context, blob digest.Digest, buffer []byte,
 func (s *State) noteDamage(blob digest.Digest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.damaged[blob] = true
+	s.Damaged[blob] = true
 }
