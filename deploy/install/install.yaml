@@ -200,6 +200,7 @@ rules:
   # Cleanup keeps the images that workloads name.
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, podtemplates, replicationcontrollers], verbs: [list]}
   # The manager writes its own certificate authority into its webhooks.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -23,7 +23,8 @@ import (
 )
 
 var apiVersions = map[string]string{
-	"Node": "v1", "EndpointSlice": "discovery.k8s.io/v1", "Job": "batch/v1", "CronJob": "batch/v1",
+	"Node": "v1", "Pod": "v1", "PodTemplate": "v1", "ReplicationController": "v1",
+	"EndpointSlice": "discovery.k8s.io/v1", "Job": "batch/v1", "CronJob": "batch/v1",
 	"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "ReplicaSet": "apps/v1",
 	"Cluster": "provisioning.cattle.io/v1", "Machine": "cluster.x-k8s.io/v1beta2", "ManagedChart": "management.cattle.io/v3",
 	"Volume": "longhorn.io/v1beta2", "VirtualMachine": "kubevirt.io/v1", "VirtualMachineInstance": "kubevirt.io/v1",

@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,6 +40,9 @@ var workloadKinds = []workloadKind{
 	{gvk: appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), isHistory: belongsToDeployment},
 	{gvk: batchv1.SchemeGroupVersion.WithKind("CronJob")},
 	{gvk: batchv1.SchemeGroupVersion.WithKind("Job"), isHistory: jobHasEnded},
+	{gvk: corev1.SchemeGroupVersion.WithKind("ReplicationController")},
+	{gvk: corev1.SchemeGroupVersion.WithKind("PodTemplate")},
+	{gvk: corev1.SchemeGroupVersion.WithKind("Pod"), isHistory: podIsEndedOrTemplated},
 	{gvk: harvester.VMs.GVK, optional: true},
 	// A running VM keeps the images that it started with, even if its template has changed since.
 	{gvk: harvester.VMIs.GVK, optional: true, isHistory: vmiHasEnded},
@@ -89,6 +93,17 @@ func (k workloadKind) images(object *unstructured.Unstructured) ([]string, error
 func belongsToDeployment(replicaSet *unstructured.Unstructured) bool {
 	owner := metav1.GetControllerOf(replicaSet)
 	return owner != nil && owner.Kind == "Deployment"
+}
+
+// templatedPodOwners are the controllers whose next pod comes from a template that is counted
+// already. A Node owns its static pods, which the upgrade replaces.
+var templatedPodOwners = []string{"ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController", "Node"}
+
+func podIsEndedOrTemplated(pod *unstructured.Unstructured) bool {
+	phase, _, _ := unstructured.NestedString(pod.Object, "status", "phase")
+	owner := metav1.GetControllerOf(pod)
+	return phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed) ||
+		owner != nil && slices.Contains(templatedPodOwners, owner.Kind)
 }
 
 func jobHasEnded(object *unstructured.Unstructured) bool {

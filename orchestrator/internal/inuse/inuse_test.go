@@ -45,6 +45,9 @@ func TestEveryWayToNameAnImageIsKept(t *testing.T) {
 		{"DaemonSet", inTemplate, inPod},
 		{"ReplicaSet", inTemplate, inPod},
 		{"Job", inTemplate, inPod},
+		{"ReplicationController", inTemplate, inPod},
+		{"PodTemplate", "template: {spec: {%s}}", inPod},
+		{"Pod", "spec: {%s}", inPod},
 		{"CronJob", "spec: {jobTemplate: {" + inTemplate + "}}", inPod},
 		{"VirtualMachine", inTemplate, inVM},
 		{"VirtualMachineInstance", "spec: {%s}", inVM},
@@ -64,6 +67,7 @@ func TestOnlyWorkloadsThatCanStillStartCount(t *testing.T) {
 	condition := func(name, status string) string {
 		return fmt.Sprintf("status: {conditions: [{type: %s, status: %q}]}, ", name, status)
 	}
+	const pod = "spec: {containers: [{name: c, image: '" + shortName + "'}]}"
 	const instance = "spec: {volumes: [{name: v, containerDisk: {image: '" + shortName + "'}}]}"
 	for _, c := range []struct {
 		name, kind, fields string
@@ -76,6 +80,10 @@ func TestOnlyWorkloadsThatCanStillStartCount(t *testing.T) {
 		{"a failed Job", "Job", condition("Failed", "True") + template, false},
 		{"a Job that has not failed", "Job", condition("Failed", "False") + template, true},
 		{"a suspended Job", "Job", condition("Suspended", "True") + template, true},
+		{"a pod that waits to start", "Pod", "status: {phase: Pending}, " + pod, true},
+		{"a pod that has ended", "Pod", "status: {phase: Succeeded}, " + pod, false},
+		{"a DaemonSet's pod", "Pod", ownedBy("DaemonSet") + pod, false},
+		{"an operator's pod", "Pod", ownedBy("InstanceManager") + pod, true},
 		{"a running VM instance", "VirtualMachineInstance", "status: {phase: Running}, " + instance, true},
 		{"a VM instance that has shut down", "VirtualMachineInstance", "status: {phase: Succeeded}, " + instance, false},
 		{"a failed VM instance", "VirtualMachineInstance", "status: {phase: Failed}, " + instance, false},
