@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -85,7 +84,7 @@ func TestCRDEqualsUpstreamApartFromDescriptionsAndRules(t *testing.T) {
 		dropDescriptionsAndRules(crd.Spec.Versions[0].Schema.OpenAPIV3Schema)
 		return crd.Spec
 	}
-	assert.Equal(t, read(filepath.Join(upstream, "management.harvesterhci.io_upgradeplans.yaml")), read(simcluster.Path("deploy/chart/crds/upgradeplans.yaml")))
+	assert.Equal(t, read(filepath.Join(upstream, "management.harvesterhci.io_upgradeplans.yaml")), read(testkit.Path("deploy/chart/crds/upgradeplans.yaml")))
 }
 
 func dropDescriptionsAndRules(schema *apiextensionsv1.JSONSchemaProps) {

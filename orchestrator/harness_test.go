@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -79,7 +80,7 @@ func (s *scene) startManager(cluster *rest.Config) (stop func()) {
 
 // withWebhooks starts a manager and waits until the API server calls it.
 func (s *scene) withWebhooks() {
-	_, text, err := net.SplitHostPort(simcluster.FreeAddress(s.t))
+	_, text, err := net.SplitHostPort(testkit.FreeAddress(s.t))
 	require.NoError(s.t, err)
 	port, err := strconv.Atoi(text)
 	require.NoError(s.t, err)

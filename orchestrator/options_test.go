@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
@@ -50,7 +51,7 @@ func (s *scene) streamFrom(etag string) string {
 func TestStreamedISO(t *testing.T) {
 	s := newScene(t, 1)
 	location := s.streamFrom(`"v1"`)
-	proxy := "http://" + simcluster.FreeAddress(t)
+	proxy := "http://" + testkit.FreeAddress(t)
 	s.Apply(`{apiVersion: harvesterhci.io/v1beta1, kind: Setting, metadata: {name: http-proxy}, value: '{"httpsProxy": %q, "noProxy": "127.0.0.1"}'}`, proxy)
 	s.play(m+"iso-source: stream", "")
 

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
@@ -69,7 +70,7 @@ func (s *scene) assertFullUpgrade(plan *upgradeplan.UpgradePlan) {
 func TestThreeNodesUpgrade(t *testing.T) {
 	s := newScene(t, 3)
 	s.config.LeaderElect = true
-	s.config.MetricsAddress, s.config.HealthAddress = simcluster.FreeAddress(t), simcluster.FreeAddress(t)
+	s.config.MetricsAddress, s.config.HealthAddress = testkit.FreeAddress(t), testkit.FreeAddress(t)
 	s.withWebhooks()
 	s.play("", "")
 	plan := s.succeeds()

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -86,7 +87,7 @@ func (c *cluster) startManager(v version) *harness.Server {
 	require.NoError(c.t, os.Symlink(v.program(c.t, "isotool"), link))
 	require.NoError(c.t, os.Rename(link, simcluster.Isotool()))
 
-	metrics, image := simcluster.FreeAddress(c.t), "example.test/upgrade-repo:next"
+	metrics, image := testkit.FreeAddress(c.t), "example.test/upgrade-repo:next"
 	if v.commit != "" {
 		image = "example.test/upgrade-repo:released"
 	}
