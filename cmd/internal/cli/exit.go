@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/outfile"
 )
 
 // The exit codes.
@@ -60,6 +62,8 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	}
 	if marked, ok := errors.AsType[*exitError](err); ok {
 		code = marked.code
+	} else if errors.Is(err, outfile.ErrRefused) {
+		code = ExitUsage
 	}
 	switch {
 	case code == ExitUsage:
