@@ -59,6 +59,11 @@ func (s *session) recordFlags(verb string) {
 			continue
 		}
 		valueType, choices := s.valueType(verb, f)
+		// Adding up is a fact of its own, so a flag may become a list but not cease to be one.
+		valueType, addsUp := strings.CutPrefix(valueType, "repeatable ")
+		if addsUp {
+			s.seen[fact+" adds up"] = anyValue
+		}
 		s.seen[fact+" type"] = valueType
 		for _, choice := range choices {
 			s.seen[fact+"="+choice] = anyValue

@@ -48,6 +48,7 @@ func Main(root *cobra.Command) {
 // Execute runs the command line, prints any error and returns the exit code.
 func Execute(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
+	warnOfRepeats(root)
 	// An error from before a verb runs is cobra's, about the command line.
 	code := ExitUsage
 	wrapVerbs(root, func(verb verbFunc) verbFunc {
