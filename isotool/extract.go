@@ -44,6 +44,11 @@ type extractEntry struct {
 	info fs.FileInfo
 }
 
+// isWritten is false for a directory, and for the devices, pipes and sockets that are skipped.
+func (e extractEntry) isWritten() bool {
+	return e.info.Mode().IsRegular() || e.info.Mode()&fs.ModeSymlink != 0
+}
+
 type extraction struct {
 	source   *Source
 	root     *os.Root
@@ -54,7 +59,8 @@ type extraction struct {
 
 // Extract copies files, directories and links into dir, which it creates if need be. It checks
 // free space first, and never writes outside dir, whatever links the source or dir hold. A file
-// appears under its name only when whole, and replaces any that was there.
+// appears under its name only when whole. It replaces the files of an earlier extraction, and
+// writes nothing if another file or a part of the source is in the way.
 func (s *Source) Extract(ctx context.Context, dir string, opts ExtractOptions) (Extracted, error) {
 	entries, total, err := s.listForExtraction(opts.Paths)
 	if err != nil {
@@ -68,10 +74,13 @@ func (s *Source) Extract(ctx context.Context, dir string, opts ExtractOptions) (
 		return Extracted{}, err
 	}
 	defer root.Close()
+	x := &extraction{source: s, root: root, total: total, progress: opts.Progress, result: Extracted{Skipped: []string{}}}
+	if err := x.checkReplacements(ctx, entries); err != nil {
+		return Extracted{}, err
+	}
 	if err := diskspace.Require(dir, spaceNeeded(root, entries)); err != nil {
 		return Extracted{}, err
 	}
-	x := &extraction{source: s, root: root, total: total, progress: opts.Progress, result: Extracted{Skipped: []string{}}}
 	for _, entry := range entries {
 		if err := x.place(ctx, entry); err != nil {
 			return x.result, fmt.Errorf("extracting %s into %s: %w", entry.name, dir, readerr.WithoutPath(err))
@@ -139,7 +148,7 @@ func (x *extraction) place(ctx context.Context, entry extractEntry) error {
 	if mode.IsDir() {
 		return x.root.MkdirAll(entry.name, mode.Perm()|0o700)
 	}
-	if !mode.IsRegular() && mode&fs.ModeSymlink == 0 {
+	if !entry.isWritten() {
 		x.result.Skipped = append(x.result.Skipped, entry.name)
 		return nil
 	}

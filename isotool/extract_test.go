@@ -1,6 +1,7 @@
 package isotool
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/outfile"
 )
 
 func TestExtractChosenPathsOnceEach(t *testing.T) {
@@ -31,11 +34,15 @@ func TestExtractNeverWritesOutsideItsDirectory(t *testing.T) {
 	victim := filepath.Join(outside, "victim")
 	require.NoError(t, os.WriteFile(victim, []byte("untouched"), 0o644))
 	require.NoError(t, os.Symlink(outside, filepath.Join(dir, "plain")))
-	require.NoError(t, os.Mkdir(filepath.Join(dir, "modes"), 0o755))
-	require.NoError(t, os.Symlink(victim, filepath.Join(dir, "modes", "secret")))
-	require.NoError(t, os.Link(victim, filepath.Join(dir, "modes", "program")))
+	_, err := source.Extract(t.Context(), dir, ExtractOptions{Paths: []string{"modes"}})
+	require.NoError(t, err)
+	secret := filepath.Join(dir, "modes", "secret")
+	require.NoError(t, errors.Join(os.Remove(secret), os.Symlink(victim, secret)))
+	_, err = source.Extract(t.Context(), dir, ExtractOptions{})
+	require.ErrorIs(t, err, outfile.ErrRefused)
 
-	_, err := source.Extract(t.Context(), dir, ExtractOptions{})
+	require.NoError(t, errors.Join(os.Remove(secret), os.Link(victim, secret)))
+	_, err = source.Extract(t.Context(), dir, ExtractOptions{})
 	require.ErrorContains(t, err, "extracting plain into")
 	requireContent(t, []byte("content of modes/secret\n"), os.DirFS(dir), "modes/secret")
 	requireContent(t, []byte("untouched"), os.DirFS(outside), "victim")

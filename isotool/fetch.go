@@ -44,7 +44,8 @@ type Fetched struct {
 // Fetch downloads the ISO at location to path. It resumes what an earlier call left in
 // path.partial, and starts over if the file has changed. path appears only once the ISO is whole
 // and has the expected sum; if it has that already, nothing is requested. A wrong sum is a
-// *MismatchError, and the download is deleted.
+// *MismatchError, and the download is deleted. An ISO or an empty file at path is replaced; any
+// other file is refused.
 func Fetch(ctx context.Context, location, path string, opts FetchOptions) (Fetched, error) {
 	settings := download.Options{
 		Client:   opts.HTTPClient,

@@ -152,7 +152,8 @@ func TestFetchFinishesWhatWasKilledJustBeforeTheRename(t *testing.T) {
 
 func TestFetchMismatchIsNotRetriedAndSparesTheOldFile(t *testing.T) {
 	f := newFetchTest(t)
-	require.NoError(t, os.WriteFile(f.path, []byte("old"), 0o644))
+	old := f.image[:1<<16]
+	require.NoError(t, os.WriteFile(f.path, old, 0o644))
 	f.opts.SHA512 = sumOf(nil)
 	_, err := f.fetch()
 	mismatch, ok := errors.AsType[*MismatchError](err)
@@ -160,7 +161,7 @@ func TestFetchMismatchIsNotRetriedAndSparesTheOldFile(t *testing.T) {
 	assert.Equal(t, sumOf(f.image), mismatch.Actual)
 	assert.EqualValues(t, 1, f.requests.Load())
 	assert.Equal(t, []string{f.path}, f.files())
-	requireContent(t, []byte("old"), os.DirFS(filepath.Dir(f.path)), "out.iso")
+	requireContent(t, old, os.DirFS(filepath.Dir(f.path)), "out.iso")
 }
 
 func loginPage(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {

@@ -2,15 +2,15 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/outfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/export"
 )
@@ -21,7 +21,7 @@ func newExportCommand() *cobra.Command {
 		Short: "Write images as one archive for ctr, docker, skopeo or RKE2",
 		Long: `Write images as one archive that 'ctr images import', 'docker load', skopeo and
 RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst or
-.gz is compressed.
+.gz is compressed. FILE may be an earlier export; any other file is refused.
 
 ` + imageArgumentHelp,
 		Example: "  isotool export harvester.iso longhorn.tar.zst 'longhornio/*'\n" +
@@ -31,12 +31,11 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 	client, format, cacheDir := addClientFlags(cmd), cli.AddOutputFlag(cmd), addCacheFlag(cmd)
 	compress := cli.AddChoiceFlag(cmd, "compress", "compress the archive; auto goes by its name", "auto", "none", "zstd", "gzip")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		file := args[1]
-		stream, err := exportStream(cmd, args[0], file)
-		if err != nil {
+		source, file, stdout := args[0], args[1], cmd.OutOrStdout()
+		if err := checkExportTarget(cmd, source, file); err != nil {
 			return err
 		}
-		if stream != nil {
+		if isStdout(file) || outfile.IsStream(file) {
 			cmd.SetOut(cmd.ErrOrStderr()) // stdout may be the archive
 		}
 		var meter cli.ByteMeter
@@ -44,12 +43,15 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 		if *compress == "auto" {
 			opts.Compression = export.CompressionFor(file)
 		}
-		return withImages(cmd, client, *cacheDir, args[0], args[2:], func(catalog *repo.Catalog, images []string) (err error) {
+		return withImages(cmd, client, *cacheDir, source, args[2:], func(catalog *repo.Catalog, images []string) (err error) {
+			if err := outfile.CheckSources(file, archiveFiles(source, catalog)...); err != nil {
+				return err
+			}
 			_ = awaitIndex(cmd, catalog) // a failure matters only if a chosen image has no other archive
 			stop := cli.ShowProgress(cmd, "exporting", meter.Read)
 			var result export.Result
-			if stream != nil {
-				result, err = export.Write(cmd.Context(), stream, catalog, images, opts)
+			if isStdout(file) {
+				result, err = export.Write(cmd.Context(), stdout, catalog, images, opts)
 			} else {
 				result, err = export.WriteFile(cmd.Context(), file, catalog, images, opts)
 			}
@@ -64,27 +66,23 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 	return cmd
 }
 
-// exportStream returns the destination if it is stdout, a pipe or a character device, and nil
-// for a file, which is replaced atomically. The process's end closes it.
-func exportStream(cmd *cobra.Command, source, file string) (io.Writer, error) {
-	if file == "-" || file == "/dev/stdout" {
-		if stdout, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(stdout.Fd())) {
-			return nil, cli.WrongUsage(errors.New("stdout is a terminal; redirect it, or give a FILE"))
-		}
-		return cmd.OutOrStdout(), nil
+// checkExportTarget refuses a FILE that must not be written, before anything is read.
+func checkExportTarget(cmd *cobra.Command, source, file string) error {
+	if !isStdout(file) {
+		return export.CheckFile(file, source)
 	}
-	info, err := os.Stat(file)
-	if err != nil {
-		return nil, nil //nolint:nilerr // creating the file reports what matters
+	if stdout, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(stdout.Fd())) {
+		return cli.WrongUsage(errors.New("stdout is a terminal; redirect it, or give a FILE"))
 	}
-	if sourceInfo, err := os.Stat(source); err == nil && os.SameFile(info, sourceInfo) {
-		return nil, cli.WrongUsage(fmt.Errorf("%s is the SOURCE itself; give another FILE", file))
+	return nil
+}
+
+func isStdout(file string) bool { return file == "-" || file == "/dev/stdout" }
+
+// archiveFiles returns where the catalog's archives are, if source is a directory.
+func archiveFiles(source string, catalog *repo.Catalog) (files []string) {
+	for _, archive := range catalog.Status() {
+		files = append(files, filepath.Join(source, archive.Path))
 	}
-	switch {
-	case info.Mode().IsRegular():
-		return nil, nil
-	case info.Mode()&(os.ModeNamedPipe|os.ModeCharDevice) == 0:
-		return nil, cli.WrongUsage(fmt.Errorf("%s is not a file; give the archive's name", file))
-	}
-	return os.OpenFile(file, os.O_WRONLY, 0)
+	return files
 }

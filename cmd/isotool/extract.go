@@ -13,7 +13,8 @@ func newExtractCommand() *cobra.Command {
 		Use:   "extract SOURCE DIR [PATH...]",
 		Short: "Copy all or some of an ISO's files into a directory",
 		Long: `Copy all or some of an ISO's files into a directory, under their paths in the ISO.
-Files that are there already are replaced. Nothing is written outside DIR.`,
+The files of an earlier extraction are replaced. If any other file is in the way,
+nothing is extracted. Nothing is written outside DIR.`,
 		Example: "  isotool extract harvester.iso out bundle/harvester/images-lists",
 		Args:    cli.NeedArgs(-1, "SOURCE", "DIR"),
 	}

@@ -24,7 +24,8 @@ func newFetchCommand() *cobra.Command {
 version.yaml, which also gives the sum. FILE may be a directory.
 
 The download grows in FILE.partial and takes its name only when it is whole and
-checked. Run the same command again to resume.`,
+checked. Run the same command again to resume. An ISO that has the name is
+replaced; any other file is refused.`,
 		Example: "  isotool fetch https://releases.rancher.com/harvester/v1.8.0/version.yaml .",
 		Args:    cli.NeedArgs(2, "URL", "FILE"),
 	}

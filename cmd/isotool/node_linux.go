@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -50,6 +49,9 @@ type nodeVerb func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) err
 // run checks the usage, connects to containerd and runs the verb, and then writes the report.
 func (f *nodeFlags) run(checkUsage func() error, verb nodeVerb) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) (err error) {
+		if err := reportOutput.Check(f.reportFile); err != nil {
+			return err
+		}
 		report := api.NodeReport{Verb: cmd.Name()}
 		defer func() {
 			if report.OK = err == nil; err != nil {
@@ -84,7 +86,7 @@ func (f *nodeFlags) saveReport(report api.NodeReport) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(f.reportFile, data, 0o644)
+	return reportOutput.WriteFile(f.reportFile, data)
 }
 
 func (f *nodeFlags) needRepo() error {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -38,6 +37,9 @@ lists agree. Reports every fault and then exits 3. Writes nothing to disk.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var report api.VerifyReport
 		if *reportFile != "" {
+			if err := reportOutput.Check(*reportFile, args[0]); err != nil {
+				return err
+			}
 			defer func() { err = errors.Join(err, writeChecksumReport(*reportFile, opts.SHA512, report.Checksum, err)) }()
 		}
 		if opts.SHA512, err = client.expectedSum(cmd, *checksum, args[0]); err != nil {
@@ -122,5 +124,5 @@ func writeChecksumReport(file, expected string, report api.ChecksumReport, failu
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(file, append(data, '\n'), 0o644)
+	return reportOutput.WriteFile(file, append(data, '\n'))
 }

@@ -94,6 +94,13 @@ func TestMultusSkipFile(t *testing.T) {
 	multusSkip("create")
 	multusSkip("remove")
 	assert.FileExists(t, path, "an administrator's own file stays")
+
+	elsewhere := filepath.Join(root, "elsewhere")
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.Symlink(elsewhere, path))
+	multusSkip("create")
+	multusSkip("remove")
+	assert.NoFileExists(t, elsewhere, "nothing is written through an administrator's link")
 }
 
 func TestStatusText(t *testing.T) {

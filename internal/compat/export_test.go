@@ -10,7 +10,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-func TestReleasedExportIsServedAsAnExtra(t *testing.T) {
+func TestReleasedExportIsServedAsAnExtraAndReplaced(t *testing.T) {
 	t.Parallel()
 	eachRelease(t, func(t *testing.T, released, tree version) {
 		dir := sampleFolder(t)
@@ -22,6 +22,7 @@ func TestReleasedExportIsServedAsAnExtra(t *testing.T) {
 			for _, image := range v171.Images() {
 				assert.Equal(t, image.ID().String(), digests[image.Name+" config"], "%s in %s", image.Name, file)
 			}
+			is.succeed("export old.iso " + file + " rancher/shell")
 		}
 	})
 }

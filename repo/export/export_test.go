@@ -74,7 +74,8 @@ func TestFailedExportSparesTheOldFileAndLeavesNothing(t *testing.T) {
 	_, release := repotest.Sample()
 	release.Files = map[string][]byte{release.Archives[0].Path(): release.Archives[0].Bytes()[:999]}
 	from, path := catalogtest.Open(t, release), filepath.Join(t.TempDir(), "out.tar")
-	require.NoError(t, os.WriteFile(path, []byte("old"), 0o644))
+	old := exported(t, from, release.Archives[1].Names()[:1], export.None)
+	require.NoError(t, os.WriteFile(path, old, 0o644))
 	require.NoError(t, os.WriteFile(path+".partial-0123456789abcdef", nil, 0o644))
 
 	_, err := export.WriteFile(t.Context(), path, from, release.Names(), export.Options{})
@@ -91,5 +92,5 @@ func TestFailedExportSparesTheOldFileAndLeavesNothing(t *testing.T) {
 	assert.Equal(t, []string{path}, left)
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
-	assert.Equal(t, "old", string(content))
+	assert.Equal(t, old, content)
 }

@@ -23,6 +23,7 @@ import (
 
 const (
 	containerdNameAnnotation = "io.containerd.image.name"
+	dockerManifestFile       = "manifest.json"
 	tarOverhead              = 1024 // per member, at most
 )
 
@@ -109,8 +110,9 @@ func blobPath(blob digest.Digest) string {
 }
 
 // writeMembers puts the indexes first, where a reader finds them without decoding everything.
+// That order is also how isExport recognises the archives of every version.
 func (l *layout) writeMembers(ctx context.Context, archive *tar.Writer) error {
-	if err := writeJSON(archive, "manifest.json", l.docker); err != nil {
+	if err := writeJSON(archive, dockerManifestFile, l.docker); err != nil {
 		return err
 	}
 	if err := writeJSON(archive, ocispec.ImageIndexFile, l.index); err != nil {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/outfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/checksum"
@@ -41,12 +42,15 @@ type Result struct {
 // ISO downloads location to path, which appears only once the file is whole and has the expected sum.
 func ISO(ctx context.Context, location, path string, opts Options) (Result, error) {
 	if info, err := os.Stat(path); err == nil {
-		if !info.Mode().IsRegular() {
+		if !info.Mode().IsRegular() || outfile.IsStream(path) {
 			return Result{}, fmt.Errorf("%s: %w; give the name of a file", path, readerr.ErrNotRegular)
 		}
 		if opts.SHA512 != "" && hasSum(ctx, path, checksum.Sum{Hex: opts.SHA512, Length: info.Size()}, opts.Progress) {
 			return Result{Size: info.Size(), SHA512: opts.SHA512}, nil
 		}
+	}
+	if err := isoFile.Check(path); err != nil {
+		return Result{}, err
 	}
 	name := httpio.RedactURL(location)
 	file, err := openPartial(ctx, path, name, opts.Progress)

@@ -42,15 +42,23 @@ type partial struct {
 
 func (p *partial) dataPath() string  { return p.path + ".partial" }
 func (p *partial) statePath() string { return p.path + ".partial.json" }
+func (p *partial) lockPath() string  { return p.path + ".partial.lock" }
 
 // openPartial takes over what an earlier download of url to path left, and hashes it.
 func openPartial(ctx context.Context, path, url string, progress func(done, total int64)) (*partial, error) {
 	p := &partial{path: path, hash: sha512.New()}
-	var err error
-	if p.lock, err = tryLock(path + ".partial.lock"); errors.Is(err, errLocked) {
+	err := lockFile.Check(p.lockPath())
+	if err != nil {
+		return nil, err
+	}
+	if p.lock, err = tryLock(p.lockPath()); errors.Is(err, errLocked) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	} else if err != nil {
 		return nil, p.cannotWrite(err)
+	}
+	if err := p.checkFiles(); err != nil {
+		unlock(p.lock)
+		return nil, err
 	}
 	if p.file, err = os.OpenFile(p.dataPath(), os.O_RDWR|os.O_CREATE, 0o644); err != nil {
 		unlock(p.lock)
@@ -116,6 +124,10 @@ func (p *partial) sum() string { return hex.EncodeToString(p.hash.Sum(nil)) }
 func (p *partial) publish() error {
 	if err := errors.Join(p.file.Sync(), p.file.Close()); err != nil {
 		return p.cannotWrite(err)
+	}
+	// Another file may have taken the name during the download, which then stays to be resumed.
+	if err := isoFile.Check(p.path); err != nil {
+		return err
 	}
 	if err := os.Rename(p.dataPath(), p.path); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,9 @@ import (
 
 // ErrBusy marks a pack that another process is building.
 var ErrBusy = errors.New("it is being built")
+
+// keyForm matches the keys that an indexer gives.
+var keyForm = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // Stored describes what one slot holds.
 type Stored struct {
@@ -24,7 +28,8 @@ type Stored struct {
 	LastUsed time.Time
 }
 
-// List describes every slot of a cache directory that takes up space.
+// List describes every slot of a cache directory that takes up space. It passes over any
+// other file, since the directory may be one that a user keeps files in.
 func List(cacheDir string) ([]Stored, error) {
 	entries, err := os.ReadDir(filepath.Join(cacheDir, formatDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -32,8 +37,9 @@ func List(cacheDir string) ([]Stored, error) {
 	}
 	var keys []string
 	for _, entry := range entries {
-		if suffix := filepath.Ext(entry.Name()); suffix == packSuffix || suffix == tempSuffix {
-			keys = append(keys, strings.TrimSuffix(entry.Name(), suffix))
+		suffix := filepath.Ext(entry.Name())
+		if key := strings.TrimSuffix(entry.Name(), suffix); (suffix == packSuffix || suffix == tempSuffix) && NewSlot(cacheDir, key).isOurs() {
+			keys = append(keys, key)
 		}
 	}
 	var stored []Stored
@@ -41,6 +47,15 @@ func List(cacheDir string) ([]Stored, error) {
 		stored = append(stored, describe(NewSlot(cacheDir, key)))
 	}
 	return stored, nil
+}
+
+// isOurs reports whether a build made the slot. That leaves a lock file, unless the pack was copied.
+func (s Slot) isOurs() bool {
+	if !keyForm.MatchString(filepath.Base(s.stem)) {
+		return false
+	}
+	info, err := os.Lstat(s.stem + lockSuffix)
+	return err == nil && info.Size() == 0 || describe(s).Whole
 }
 
 func describe(slot Slot) Stored {
@@ -63,6 +78,9 @@ func describe(slot Slot) Stored {
 // Remove deletes the slot's pack, or returns ErrBusy. A server that has the pack open keeps
 // serving from it. The empty lock file stays: deleting it would let two builders in.
 func (s Slot) Remove() error {
+	if !s.isOurs() {
+		return nil
+	}
 	lock := s.lock()
 	locked, err := lock.TryLock()
 	if err != nil {

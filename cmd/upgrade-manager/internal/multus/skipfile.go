@@ -18,7 +18,7 @@ const ownContent = "# Created by upgrade-manager for the length of an upgrade.\n
 // RKE2 servers have the manifests directory.
 func CreateSkipFile(hostRoot string) error {
 	path := filepath.Join(hostRoot, SkipFile)
-	if _, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return ignoreNotExist(os.WriteFile(path, []byte(ownContent), 0o600))
