@@ -19,10 +19,14 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
+func familiarName(name string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(name, "docker.io/"), "library/")
+}
+
 // spellings returns the ways to name one image, and no other, that crictl, ctr and pods have.
 func (c testContainerd) spellings(name string) []string {
 	repository, _ := metadata.SplitName(name)
-	familiar := strings.TrimPrefix(strings.TrimPrefix(name, "docker.io/"), "library/")
+	familiar := familiarName(name)
 	id, manifest, index := c.ids[name], c.manifests[name].String(), c.indexes[name].String()
 	return []string{
 		name, familiar, strings.Replace(name, "docker.io/", "index.docker.io/", 1),
@@ -36,7 +40,7 @@ func (c testContainerd) spellings(name string) []string {
 type randomCleanup struct {
 	testContainerd
 	random           *rand.Rand
-	running          string
+	running, from    string
 	releases         map[string][]string
 	options          CleanupOptions
 	needed, obsolete []string
@@ -46,7 +50,10 @@ func newRandomCleanup(t *testing.T, seed uint64) *randomCleanup {
 	r := &randomCleanup{testContainerd: newTestContainerd(t), random: rand.New(rand.NewPCG(seed, 0)), releases: map[string][]string{}}
 	versions := []string{"v1.5.0", "v1.6.1", "v1.7.1", "v1.8.0"}
 	runningAt := 1 + r.random.IntN(3)
-	r.running = versions[runningAt]
+	r.running, r.from = versions[runningAt], api.AllPrevious
+	if r.running == "v1.8.0" {
+		r.from = r.pick(api.AllPrevious, "v1.6.1", "v1.7.1")
+	}
 	for _, version := range versions {
 		r.releases[version] = []string{"docker.io/rancher/harvester:" + version}
 	}
@@ -62,12 +69,16 @@ func newRandomCleanup(t *testing.T, seed uint64) *randomCleanup {
 				r.releases[version], newest = append(r.releases[version], name), at
 			}
 		}
-		if r.protect(name) || newest < 0 || newest >= runningAt {
+		listed := newest >= 0 && (r.from == api.AllPrevious || slices.Contains(r.releases[r.from], name))
+		if r.protect(name) || !listed || newest >= runningAt {
 			r.needed = append(r.needed, name)
 		} else {
 			r.obsolete = append(r.obsolete, name)
 		}
 	}
+	var err error
+	r.options.Keep, err = preload.ParseKeepList(strings.NewReader("# Keep these.\n" + strings.Join(r.options.Keep, r.pick("\n", " \r\n"))))
+	require.NoError(t, err)
 	// Workloads also name images that are not here, however close they are to those that are.
 	r.options.WorkloadImages = append(r.options.WorkloadImages, "shell:v1", "quay.io/rancher/shell:v2", "rancher/shell:v99", "${IMAGE}")
 	return r
@@ -96,9 +107,13 @@ func (r *randomCleanup) list() api.Cleanup {
 	release, iso := releaseOf("v1.8.0", r.releases["v1.8.0"]), fstest.MapFS{}
 	release.UpgradeFrom = []string{"v1.5.0", "v1.6.1", "v1.7.1"}
 	for _, version := range release.UpgradeFrom {
-		iso[path.Join(metadata.ListArchiveDir, version, "image_list_all.txt")] = &fstest.MapFile{Data: []byte(strings.Join(r.releases[version], "\n"))}
+		var text string
+		for _, name := range r.releases[version] {
+			text += r.pick(name, familiarName(name)) + r.pick("\n", "\r\n")
+		}
+		iso[path.Join(metadata.ListArchiveDir, version, "image_list_all.txt")] = &fstest.MapFile{Data: []byte(text)}
 	}
-	previous, err := preload.PreviousImageSet(release, api.AllPrevious, iso)
+	previous, err := preload.PreviousImageSet(release, r.from, iso)
 	require.NoError(r.t, err)
 	list, err := preload.CleanupList(previous, release)
 	require.NoError(r.t, err)

@@ -159,6 +159,30 @@ func TestCleanupWaitsForTheNodesUpgrade(t *testing.T) {
 	}
 }
 
+// printedNames returns what ctr, crictl and a pod's status print for an image. The first two are
+// cut from ctr's own table. crictl is not run: it prints the ID and the digest that containerd's
+// CRI plugin holds, whole with --quiet and otherwise as their first 13 digits.
+func (n testNode) printedNames(name string) []string {
+	var manifest, id string
+	table := slices.Collect(strings.Lines(n.ctr("images", "ls")))
+	for _, prefix := range []string{name + " ", "sha256:"} {
+		for _, row := range table {
+			if columns := strings.Fields(row); strings.HasPrefix(row, prefix) && manifest == "" {
+				manifest = columns[2]
+			} else if strings.HasPrefix(row, prefix) && columns[2] == manifest {
+				id = columns[0]
+			}
+		}
+	}
+	require.NotEmpty(n.t, id, "%s has no ID in %s", name, table)
+	short := func(digest string) string { return strings.TrimPrefix(digest, "sha256:")[:13] }
+	repository, _, _ := strings.Cut(name, ":")
+	return []string{
+		name, manifest, id, short(id), short(manifest), repository,
+		strings.TrimPrefix(name, "docker.io/"), repository + "@" + manifest, name + "@" + manifest,
+	}
+}
+
 func TestCleanupAddsUpItsListsAndRefusesDoubtfulOnes(t *testing.T) {
 	old, release := repotest.Sample()
 	n := testNode{harness.StartContainerd(t, harness.Containerd2), t, harness.Serve(t, release.Dir(t)).URL}
@@ -182,6 +206,21 @@ func TestCleanupAddsUpItsListsAndRefusesDoubtfulOnes(t *testing.T) {
 		assert.Contains(t, message, refused.message)
 		assert.Equal(t, before, n.Images(t))
 	}
+
+	goes := func(name string, flags ...string) bool {
+		plan := n.cleanup(append(flags, "--from", old.Version)...)
+		assert.Empty(t, plan.Unmatched, flags)
+		return slices.ContainsFunc(plan.Images, func(d api.CleanupDecision) bool { return d.Name == name && d.Remove })
+	}
+	require.True(t, goes(kubectl, "--keep-file", file("# Nothing to keep on this node.\n")))
+	for _, printed := range n.printedNames(kubectl) {
+		assert.False(t, goes(kubectl, "--keep", printed), printed)
+	}
+
+	// A report that would replace the keep file is refused before anything is removed.
+	keepFile := file(harvester)
+	nodeRun[api.CleanupResult](n, 2, "cleanup", append(args, "--keep-file", keepFile, "--report", keepFile)...)
+	assert.Equal(t, before, n.Images(t))
 
 	result, warnings := nodeRun[api.CleanupResult](n, 0, "cleanup", append(args,
 		"--keep-file", file(before[harvester].Target.Digest.Encoded()[:13]), "--keep-file", file(runtime+"\nnginx:1\n"),
@@ -208,6 +247,7 @@ func TestAllPreviousMakesRoomBeforeAnUpgrade(t *testing.T) {
 		plan, pins := n.withoutRepo().cleanup("--plan", saved, "--host-root", root), strings.Count(n.ctr("images", "ls"), "upgrade-repo")
 		require.Positive(t, pins)
 
+		assert.Equal(t, plan, n.cleanup("--all-previous", "--host-root", root, "--skip-version-check"), "the running release stays even so")
 		result := n.cleanup("--all-previous", "--host-root", root, "--yes")
 		assert.Equal(t, plan.Images, result.Images)
 		assert.NotContains(t, n.Images(t), ancient.Name)
