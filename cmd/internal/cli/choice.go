@@ -27,8 +27,12 @@ func (c *choice) Set(value string) error {
 
 // AddChoiceFlag adds a flag whose default is the first of the allowed words.
 func AddChoiceFlag(cmd *cobra.Command, name, usage string, allowed ...string) *string {
+	return addChoiceFlag(cmd, name, "", usage, allowed)
+}
+
+func addChoiceFlag(cmd *cobra.Command, name, shorthand, usage string, allowed []string) *string {
 	flag := &choice{value: allowed[0], allowed: allowed}
-	cmd.Flags().Var(flag, name, usage)
+	cmd.Flags().VarP(flag, name, shorthand, usage)
 	CompleteWith(cmd, name, allowed...)
 	return &flag.value
 }

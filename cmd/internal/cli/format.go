@@ -8,13 +8,15 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Format is the value of a flag that chooses between text and JSON.
+// Format is the value of a flag that chooses how a result is printed.
 type Format string
 
 // The formats.
 const (
 	Text Format = "text"
 	JSON Format = "json"
+	// Markdown is offered only by AddReportOutputFlag.
+	Markdown Format = "markdown"
 )
 
 // AddOutputFlag gives a reporting verb its -o flag.
@@ -23,6 +25,11 @@ func AddOutputFlag(cmd *cobra.Command) *Format {
 	cmd.Flags().VarP(&format, "output", "o", "print the result as text or json")
 	CompleteWith(cmd, "output", string(Text), string(JSON))
 	return &format
+}
+
+// AddReportOutputFlag is AddOutputFlag for a verb that can also print Markdown.
+func AddReportOutputFlag(cmd *cobra.Command) *Format {
+	return (*Format)(addChoiceFlag(cmd, "output", "o", "print the report in this form", []string{string(Text), string(JSON), string(Markdown)}))
 }
 
 // CompleteWith offers a flag's few values to the shell.

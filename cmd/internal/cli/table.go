@@ -61,10 +61,10 @@ func (t *Table) Linef(format string, args ...any) { t.Row(fmt.Sprintf(format, ar
 // Flush writes what is buffered.
 func (t *Table) Flush() error { return errors.Join(t.err, t.columns.Flush()) }
 
-// Printable quotes text that holds control characters, which could steer the terminal. Names
-// and messages come from ISOs, clusters and the logs of Jobs.
+// Printable quotes text that holds control characters, which could steer the terminal or reorder
+// the line. Names and messages come from ISOs, clusters and the logs of Jobs.
 func Printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
+	if strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) }) {
 		return strconv.Quote(text)
 	}
 	return text
