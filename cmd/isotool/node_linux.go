@@ -18,7 +18,7 @@ import (
 )
 
 func nodeCommands() []*cobra.Command {
-	return []*cobra.Command{newPreloadCommand(), newAuditCommand(), newCleanupCommand()}
+	return []*cobra.Command{newPreloadCommand(), newAuditCommand(), newCleanupCommand(), newHostFactsCommand()}
 }
 
 // nodeFlags are the flags of every verb that runs on a node.
