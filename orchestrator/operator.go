@@ -38,6 +38,9 @@ type Verdict struct {
 	Started  bool     `json:"started"`
 	Refusals []string `json:"refusals"`
 	Warnings []string `json:"warnings"`
+	// Skipped holds the IDs of the Initialize checks that a dry run did not make, and "iso" if it
+	// could not read the ISO. Warnings gives the reasons.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 // DryRun runs the checks of admission and of the Initialize phase, and changes nothing.

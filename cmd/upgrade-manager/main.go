@@ -23,6 +23,7 @@ Exit codes: 0 done, 1 could not do it, 2 wrong usage, 3 the answer is no.`,
 	}
 	cluster.addFlags(root)
 	root.AddCommand(newRunCommand(cluster), newStartCommand(cluster), newStatusCommand(cluster), newResumeCommand(cluster), newMultusSkipCommand())
+	root.AddCommand(newPreflightCommand(cluster))
 	cli.Advise(root, advice)
 	return root
 }

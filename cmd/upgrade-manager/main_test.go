@@ -62,6 +62,9 @@ func TestBadInputGetsOneLine(t *testing.T) {
 		{[]string{"start", version, "--sha512", strings.Repeat("b", 128)}, cli.ExitFailed, "another checksum"},
 		{[]string{"start", version, "--sha512", strings.Repeat("b", 128)}, cli.ExitFailed, "correct --sha512"},
 		{[]string{"status", "-o", "yaml"}, cli.ExitUsage, "use text or json"},
+		{[]string{"preflight", "mirror:8080"}, cli.ExitUsage, "MIRROR must be the URL"},
+		{[]string{"preflight", "http://127.0.0.1:1", "-o", "html"}, cli.ExitUsage, "use text or json or markdown"},
+		{[]string{"preflight", "http://127.0.0.1:1"}, cli.ExitFailed, "check --kubeconfig"},
 		{[]string{"status"}, cli.ExitFailed, "check --kubeconfig"},
 		{[]string{"multus-skip", "toggle"}, cli.ExitUsage, "invalid argument"},
 	} {

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// isoURL is never fetched: the importer's stand-in supplies the sample ISO.
+	// isoURL does not answer: the importer's stand-in supplies the sample ISO.
 	isoURL = "http://127.0.0.1:1/harvester.iso"
 	plan   = "{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, metadata: {name: up}}"
 )
@@ -87,7 +87,8 @@ func TestDryRunChecksAndChangesNothing(t *testing.T) {
 	c.Follow(script)
 	passed := run("start", isoURL, "--dry-run")
 	assert.Equal(t, cli.ExitDone, passed.code, passed.stderr)
-	assert.Regexp(t, "Warning: no checksum.*\nWarning: node1 would be 93% full.*\nWarning: node2.*\nEvery admission and Initialize check passed", passed.stdout)
+	assert.Regexp(t, "Warning: no checksum.*\nWarning: the ISO could not be read.*\nWarning: node1 would be 93% full.*\nWarning: node2.*\n"+
+		"Nothing refuses the upgrade, but these were not checked: iso, version, architecture", passed.stdout)
 
 	c.Apply("{apiVersion: v1, kind: Node, metadata: {name: node2}, spec: {unschedulable: true}}")
 	version := writeFile(t, "version.yaml", strings.ReplaceAll(versionNamed("v1.8.0")+"spec: {isoURL: "+isoURL+"}\n", "\n", "\r\n"))

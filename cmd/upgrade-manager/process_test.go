@@ -13,7 +13,9 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
 // listenerVariable turns the test program into upgrade-manager. It names the listener that
@@ -52,4 +54,10 @@ func upgradeUndisturbed(t *testing.T, nodes int) (simcluster.Observed, *os.Proce
 	require.EqualValues(t, "Succeeded", c.AwaitEnd("up").Status.CurrentPhase)
 	require.Len(t, c.Observed().Drained, nodes)
 	return c.Observed(), manager
+}
+
+// serveSample runs the real `isotool serve` of the sample ISO, and returns its URL.
+func serveSample(t *testing.T, flags ...string) string {
+	args := append([]string{"serve", repotest.SampleISO(), "--listen", "127.0.0.1:0", "--cache-dir", t.TempDir()}, flags...)
+	return harness.StartServe(t, exec.Command(simcluster.Isotool(), args...)).URL
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,14 +46,14 @@ is that of the ISO itself. It exits with 3 if the cluster is not fit to upgrade.
 	flags.StringVar(&f.name, "name", "", "name of the plan (default: upgrade- and five random characters)")
 	flags.StringVar(&f.sha512, "sha512", "", "SHA-512 that the ISO must have")
 	flags.StringVar(&f.payload, "payload", "", "payload profile: toolkit or iso (default: the manager's)")
-	flags.StringVar(&f.caFile, "ca-file", "", "further authorities to trust when fetching a version.yaml")
+	flags.StringVar(&f.caFile, "ca-file", "", "further authorities to trust when this program reads a version.yaml or the ISO")
 	flags.BoolVar(&f.stream, "stream", false, "serve the ISO straight from its URL, with no download")
 	flags.BoolVar(&f.force, "force", false, "skip the check that this version may upgrade to the release")
 	flags.BoolVar(&f.restoreVM, "restore-vm", false, "stop the VMs that cannot migrate, and start them again afterwards")
 	flags.IntVar(&f.concurrency, "preload-concurrency", 0, "nodes that preload at once: 0 for all, -1 to skip preload (default: the upgrade-config Setting)")
 	flags.StringSliceVar(&f.pause, "pause", nil, "nodes to hold before they are drained")
 	flags.StringToStringVar(&f.annotations, "annotation", nil, "KEY=VALUE to put on the plan")
-	dryRun := flags.Bool("dry-run", false, "run every admission and Initialize check, and change nothing")
+	dryRun := flags.Bool("dry-run", false, "try the ISO's URL, run every admission and Initialize check, and change nothing")
 	output := cli.AddOutputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -72,6 +73,9 @@ is that of the ISO itself. It exits with 3 if the cluster is not fit to upgrade.
 		start := plans.Start
 		if *dryRun {
 			start = plans.DryRun
+			if plans.ISOClient, err = httpio.NewClient(httpio.ClientOptions{CAFile: f.caFile}); err != nil {
+				return err
+			}
 		}
 		verdict, err := start(cmd.Context(), plan, upgradeplan.ISO{URL: version.ISOURL, Checksum: version.ISOChecksum})
 		if err != nil {
@@ -153,7 +157,10 @@ func renderVerdict(out *cli.Table, verdict planclient.Verdict) {
 	switch {
 	case verdict.Started:
 		out.Linef("Created UpgradePlan %s. %s", verdict.Plan, followHint(verdict.Plan))
-	case len(verdict.Refusals) == 0:
+	case len(verdict.Refusals) > 0:
+	case len(verdict.Skipped) > 0:
+		out.Linef("Nothing refuses the upgrade, but these were not checked: %s. Nothing was changed.", strings.Join(verdict.Skipped, ", "))
+	default:
 		out.Linef("Every admission and Initialize check passed; nothing was changed.")
 	}
 }

@@ -5,6 +5,7 @@ package planclient
 import (
 	"context"
 	"net"
+	"net/http"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
@@ -19,6 +20,8 @@ import (
 type Client struct {
 	// Dial connects to the API servers to read their certificates. Nil means a plain dialer.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// ISOClient is the client with which a dry run reads the ISO. Nil means a default one.
+	ISOClient *http.Client
 
 	api  client.Client
 	core rest.Interface

@@ -24,9 +24,13 @@ type Verdict struct {
 	Started  bool     `json:"started"`
 	Refusals []string `json:"refusals"`
 	Warnings []string `json:"warnings"`
+	// Skipped holds the IDs of the Initialize checks that a dry run did not make, and "iso" if it
+	// could not read the ISO. Warnings gives the reasons.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 // DryRun runs the checks of admission and of the Initialize phase, and changes nothing.
+// It reads the ISO's release from its URL, in order to check the version and the architecture.
 // The plan's Version need not exist yet; iso is what Start would put in it.
 func (c *Client) DryRun(ctx context.Context, plan *upgradeplan.UpgradePlan, iso upgradeplan.ISO) (Verdict, error) {
 	verdict, plan, err := c.admit(ctx, plan, iso)
@@ -38,8 +42,21 @@ func (c *Client) DryRun(ctx context.Context, plan *upgradeplan.UpgradePlan, iso 
 		return verdict.refuse(invalid.Error()), nil
 	}
 	options.Payload = cmp.Or(options.Payload, upgradeplan.PayloadToolkit)
-	findings, err := admission.Inspect(ctx, preflight.Cluster{Reader: c.api, Core: c.core, Dial: c.Dial}, plan, options)
+	release, err := c.readISO(ctx, iso.URL, options.Stream)
+	if _, unusable := errors.AsType[unusableError](err); unusable {
+		verdict = verdict.refuse("the ISO cannot be used: " + err.Error())
+	} else if err != nil {
+		verdict.Skipped = []string{"iso", "version", "architecture"}
+		verdict.Warnings = append(verdict.Warnings, "the ISO could not be read from this machine, so its URL, version rule and architecture were not checked: "+err.Error())
+	}
+	findings, err := admission.Inspect(ctx, preflight.Cluster{Reader: c.api, Core: c.core, Dial: c.Dial}, plan, options, release)
 	verdict.Warnings = append(verdict.Warnings, findings.Warnings...)
+	for _, check := range findings.Skipped {
+		if !slices.Contains(verdict.Skipped, check.ID) {
+			verdict.Skipped = append(verdict.Skipped, check.ID)
+			verdict.Warnings = append(verdict.Warnings, fmt.Sprintf("the check %s was skipped: %s", check.ID, check))
+		}
+	}
 	// If a check could not run, the refusals often explain why, as when a node is down. Returning
 	// the error would hide them, so it is added to them.
 	if _, refused := errors.AsType[*upgradeplan.Failure](err); refused || err != nil && len(verdict.Refusals) > 0 {

@@ -1,5 +1,5 @@
-// Package preflight checks whether a Harvester cluster is fit to upgrade. It only reads, and
-// it does not know how the upgrade will be started.
+// Package preflight checks whether a Harvester cluster is fit to upgrade. It does not know how
+// the upgrade will be started. It only reads, except that Options.OnNodes runs short-lived Jobs.
 //
 // docs/checks.md lists the checks by ID.
 package preflight
@@ -8,11 +8,14 @@ import (
 	"context"
 	"net"
 	"slices"
+	"sync"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/health"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 // Group selects some of the checks.
@@ -27,6 +30,23 @@ const (
 	Prerequisites
 )
 
+// The checks of these groups run whenever the options give what they need, and never without it.
+const (
+	// ofRelease needs Options.Mirror or Options.Release.
+	ofRelease Group = -iota - 1
+	ofMirror
+)
+
+// DefaultMinCertDays is how many days Harvester wants the API servers' certificates to have left.
+const DefaultMinCertDays = 7
+
+func (g Group) runs(options Options, chosen []Group) bool {
+	if g == ofRelease || g == ofMirror {
+		return options.Mirror != nil || g == ofRelease && options.Release != nil
+	}
+	return len(chosen) == 0 || slices.Contains(chosen, g)
+}
+
 // entry is a row of the table of checks.
 type entry struct {
 	id    string
@@ -38,9 +58,19 @@ type entry struct {
 // never changed or reused.
 var checks = slices.Concat(
 	healthEntries(Health, health.Admission),
-	[]entry{{"version", Prerequisites, (*checker).version}},
+	[]entry{{"version", Prerequisites, (*checker).version}, {"architecture", ofRelease, (*checker).architecture}},
 	healthEntries(Prerequisites, health.Prerequisites),
 	[]entry{{"disk", Prerequisites, (*checker).disk}},
+	[]entry{
+		{"harvester-disk-check", ofMirror, (*checker).harvesterDiskCheck},
+		{"mirror", ofMirror, (*checker).mirror},
+		{"iso-checksum", ofMirror, (*checker).isoChecksum},
+		{"workload-images", ofMirror, (*checker).workloadImages},
+		{"nodes-reach-mirror", ofMirror, (*checker).nodesReachMirror},
+		{"host-network", ofMirror, (*checker).hostNetwork},
+		{"host-state-partition", ofMirror, (*checker).hostStatePartition},
+		{"host-certificates", ofMirror, (*checker).hostCertificates},
+	},
 )
 
 func healthEntries(group Group, list []health.Entry) []entry {
@@ -59,10 +89,27 @@ type Cluster struct {
 	Core rest.Interface
 	// Dial connects to the API servers to read their certificates. Nil means a plain dialer.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Jobs creates and removes the Jobs of Options.OnNodes. Nothing else uses it.
+	Jobs client.Client
 }
 
 // Options describes the upgrade, and the risks that the operator accepts.
 type Options struct {
+	// Mirror serves the release to upgrade to. With it, the disk check counts the release's real
+	// bytes, and the checks of the mirror, the workloads' images and the hosts are added to any group.
+	Mirror *Mirror
+	// Release describes the release if there is no Mirror. It may be nil.
+	Release *api.Release
+	// OnNodes looks at each host through Jobs. It needs Mirror and Cluster.Jobs.
+	OnNodes bool
+	// Force makes a refusal by the release's version rule a warning.
+	Force bool
+	// Advise, if set, gives the next step for ErrNotOnNodes or an error of the mirror, in the terms of
+	// the caller's own interface. It may return "".
+	Advise func(cause error) string
+	// OnProgress, if set, is told what a run is waiting for.
+	OnProgress func(activity string)
+
 	// MinVersion is the oldest release from which the upgrade can start. Empty means any.
 	MinVersion string
 	// MinCertDays is how many days the API servers' certificates must have left.
@@ -77,13 +124,17 @@ type Options struct {
 
 // Report holds the checks, and the facts that the Prerequisites checks read on the way.
 type Report struct {
-	Checks []Check `json:"checks"`
+	Verdict Verdict `json:"verdict"`
+	Checks  []Check `json:"checks"`
+	// Target and Nodes are set only with Options.Mirror.
+	Target *Target `json:"target,omitempty"`
+	Nodes  []Node  `json:"nodes,omitempty"`
 	// Version is the Harvester release that the cluster runs.
 	Version string `json:"version,omitempty"`
 	// ManagedNodes names the nodes that Harvester manages.
 	ManagedNodes []string `json:"managedNodes,omitempty"`
 	// ImageGCThresholds holds, by node, the disk use in percent above which the kubelet removes
-	// unused images. It is empty when the disk check was skipped.
+	// unused images. It is empty when the disk check was skipped, and with Options.Mirror.
 	ImageGCThresholds map[string]int `json:"imageGCThresholds,omitempty"`
 }
 
@@ -92,13 +143,17 @@ type Report struct {
 func Run(ctx context.Context, cluster Cluster, options Options, groups ...Group) Report {
 	c := newChecker(ctx, cluster, options)
 	for _, entry := range checks {
-		if len(groups) == 0 || slices.Contains(groups, entry.group) {
+		if entry.group.runs(options, groups) {
 			check := entry.run(c, ctx)
 			check.ID = entry.id
 			c.report.Checks = append(c.report.Checks, check)
 		}
 	}
 	c.report.ManagedNodes = c.health.Facts.ManagedNodes
+	if options.Mirror != nil {
+		c.report.Target = c.describeTarget()
+	}
+	c.report.Verdict = c.report.verdict()
 	return c.report
 }
 
@@ -109,13 +164,39 @@ type checker struct {
 	report  Report
 	// health runs the checks that need only the cluster's API, and holds the lists that they share.
 	health *health.Checker
+
+	// Each of these is read once, when it is first needed. All but running need Options.Mirror.
+	running  func() (string, error)
+	served   func() served
+	changes  func() Changes
+	measured func() ([]measuredNode, error)
+	hosts    func() ([]host, error)
 }
 
 func newChecker(ctx context.Context, cluster Cluster, options Options) *checker {
-	return &checker{cluster: cluster, options: options, health: health.NewChecker(ctx, cluster.Reader, health.Options{
+	c := &checker{cluster: cluster, options: options, health: health.NewChecker(ctx, cluster.Reader, health.Options{
 		MinCertDays:                options.MinCertDays,
 		RestoreVMs:                 options.RestoreVMs,
 		AllowDetachedSingleReplica: options.AllowDetachedSingleReplica,
 		Dial:                       cluster.Dial,
 	})}
+	c.running = sync.OnceValues(func() (string, error) { return harvester.SettingValue(ctx, cluster.Reader, "server-version") })
+	c.served = sync.OnceValue(func() served { return c.readMirror(ctx) })
+	c.changes = sync.OnceValue(func() Changes { return c.readChanges(ctx) })
+	c.measured = sync.OnceValues(func() ([]measuredNode, error) { return c.measure(ctx) })
+	c.hosts = sync.OnceValues(func() ([]host, error) { return c.readHosts(ctx) })
+	return c
+}
+
+func (c *checker) progress(activity string) {
+	if c.options.OnProgress != nil {
+		c.options.OnProgress(activity)
+	}
+}
+
+func (c *checker) advise(cause error) string {
+	if c.options.Advise == nil {
+		return ""
+	}
+	return c.options.Advise(cause)
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"maps"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 // oldestForToolkit is the first release that the toolkit's scripts can upgrade.
@@ -19,15 +21,19 @@ type Findings struct {
 	SingleNode string
 	// Thresholds holds the nodes' image collection thresholds that differ from the default.
 	Thresholds map[string]int
-	// Warnings has a sentence for each node that is short of disk space.
+	// Warnings has a sentence for each node that is short of disk space, and for a version rule
+	// that passed with a reservation.
 	Warnings []string
+	// Skipped holds the checks that did not apply or were turned off.
+	Skipped []preflight.Check
 }
 
 // Inspect runs the checks of the Initialize phase, and changes nothing. The first check that
 // fails or cannot run decides the error: an *upgradeplan.Failure if the plan must not start, and
-// any other error if the cluster could not be read and a later try may succeed.
-func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.UpgradePlan, options upgradeplan.Options) (Findings, error) {
-	required := preflight.Options{MinCertDays: options.MinCertDays, SkipDisk: options.SkipDiskCheck}
+// any other error if the cluster could not be read and a later try may succeed. The release is
+// nil if the ISO has not been read yet.
+func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.UpgradePlan, options upgradeplan.Options, release *api.Release) (Findings, error) {
+	required := preflight.Options{MinCertDays: options.MinCertDays, SkipDisk: options.SkipDiskCheck, Release: release, Force: plan.Spec.Forced()}
 	if options.Payload == upgradeplan.PayloadToolkit && !plan.Spec.Forced() {
 		required.MinVersion = oldestForToolkit
 	}
@@ -38,9 +44,11 @@ func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.U
 		case check.Err != nil:
 			return Findings{}, check.Err
 		case check.Result == preflight.Fail:
-			return Findings{}, planFailure(check, report.Version)
+			return Findings{}, planFailure(check, report.Version, required.MinVersion)
 		case check.Result == preflight.Warn:
 			findings.Warnings = append(findings.Warnings, check.Details...)
+		case check.Result == preflight.Skipped:
+			findings.Skipped = append(findings.Skipped, check)
 		}
 	}
 	if len(report.ManagedNodes) == 1 {
@@ -51,12 +59,14 @@ func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.U
 }
 
 // planFailure gives a failed check the reason under which the plan reports it.
-func planFailure(check preflight.Check, clusterVersion string) error {
-	switch check.ID {
-	case "version":
+func planFailure(check preflight.Check, clusterVersion, minimum string) error {
+	switch {
+	case check.ID == "version" && minimum != "" && metadata.CompareVersions(clusterVersion, minimum) < 0:
 		return upgradeplan.NotEligible.Errorf("the cluster runs %s, and the toolkit payload needs %s or later; use Harvester's built-in upgrade to get there",
 			clusterVersion, oldestForToolkit)
-	case "certificates":
+	case check.ID == "version", check.ID == "architecture":
+		return upgradeplan.NotEligible.Errorf("%s", check)
+	case check.ID == "certificates":
 		return upgradeplan.CertificatesExpiring.Errorf("%s", check)
 	}
 	return upgradeplan.InvalidPlan.Errorf("%s", check)

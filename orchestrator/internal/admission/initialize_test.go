@@ -22,12 +22,15 @@ func inspect(t *testing.T, objects []fakecluster.Object, planFields ...string) (
 		Reader: fakecluster.New(t, objects...),
 		Core:   fakecluster.Kubelets(t, map[string]fakecluster.Kubelet{"node1": {}, "node2": {UsedGiB: 60, Threshold: 70}}),
 		Dial:   fakecluster.APIServers(t, map[string]int{"127.0.0.1": 30}),
-	}, plan, options)
+	}, plan, options, nil)
 }
 
 func TestInspectFindings(t *testing.T) {
 	findings, err := inspect(t, fakecluster.Healthy(2))
 	require.NoError(t, err)
+	require.Len(t, findings.Skipped, 1)
+	assert.Equal(t, "version", findings.Skipped[0].ID)
+	findings.Skipped = nil
 	assert.Equal(t, Findings{
 		Version: "v1.7.1", Thresholds: map[string]int{"node2": 70},
 		Warnings: []string{"node2 would be 73% full with 13 GiB more, above its image collection threshold of 70%"},

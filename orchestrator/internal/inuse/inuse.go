@@ -51,41 +51,44 @@ var workloadKinds = []workloadKind{
 // Images returns the sorted full names of the images that the workloads and VMs name, together
 // with the extra names. It fails if any list cannot be read, rather than return too few.
 func Images(ctx context.Context, reader client.Reader, extra ...string) ([]string, error) {
+	all, err := Workloads(ctx, reader)
+	if err != nil {
+		return nil, fmt.Errorf("find the images that cleanup must keep: %w", err)
+	}
 	found := map[string]bool{}
-	add := func(names []string) {
-		for _, name := range names {
+	for _, workload := range append(all, workloads.Workload{Images: extra}) {
+		for _, name := range workload.Images {
 			// A template can hold any text, such as ${IMAGE}. No image has such a name.
 			if full, err := metadata.NormalizeName(name); err == nil {
 				found[full] = true
 			}
 		}
 	}
-	add(extra)
-	for _, kind := range workloadKinds {
-		err := harvester.Kind[harvester.Object]{GVK: kind.gvk}.Each(ctx, reader, func(object *unstructured.Unstructured) error {
-			names, err := kind.images(object)
-			add(names)
-			return err
-		})
-		if kind.optional && errors.Is(err, harvester.ErrNotInstalled) {
-			continue
-		}
-		if err != nil {
-			return nil, fmt.Errorf("find the images that cleanup must keep: %w", err)
-		}
-	}
 	return slices.Sorted(maps.Keys(found)), nil
 }
 
-func (k workloadKind) images(object *unstructured.Unstructured) ([]string, error) {
-	if k.isHistory != nil && k.isHistory(object) {
-		return nil, nil
+// Workloads returns the workloads and VMs that may still start a pod. It fails if any list cannot
+// be read.
+func Workloads(ctx context.Context, reader client.Reader) ([]workloads.Workload, error) {
+	var all []workloads.Workload
+	for _, kind := range workloadKinds {
+		err := harvester.Kind[harvester.Object]{GVK: kind.gvk}.Each(ctx, reader, func(object *unstructured.Unstructured) error {
+			if kind.isHistory != nil && kind.isHistory(object) {
+				return nil
+			}
+			encoded, err := object.MarshalJSON()
+			if err != nil {
+				return err
+			}
+			workload, err := workloads.ReadObject(encoded)
+			all = append(all, workload)
+			return err
+		})
+		if err != nil && (!kind.optional || !errors.Is(err, harvester.ErrNotInstalled)) {
+			return nil, err
+		}
 	}
-	encoded, err := object.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	return workloads.ObjectImages(encoded)
+	return all, nil
 }
 
 // belongsToDeployment reports a ReplicaSet that holds either a copy of its Deployment's template,

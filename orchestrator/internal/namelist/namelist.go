@@ -9,9 +9,12 @@ import (
 const maxShown = 10
 
 // Join joins the first ten names with commas, and says how many more there are.
-func Join(names []string) string {
+func Join(names []string) string { return JoinWith(", ", names) }
+
+// JoinWith is Join with another separator, for items that have commas of their own.
+func JoinWith(separator string, names []string) string {
 	if extra := len(names) - maxShown; extra > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxShown], ", "), extra)
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxShown], separator), extra)
 	}
-	return strings.Join(names, ", ")
+	return strings.Join(names, separator)
 }

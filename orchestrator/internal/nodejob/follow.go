@@ -64,6 +64,19 @@ func (b *batch) follow(ctx context.Context, runs map[string]jobs.Run) {
 	}
 }
 
+// FetchError is the Result.Err of a node that did not get a working isotool from the mirror.
+type FetchError struct{ Cause, Next string }
+
+// newFetchError splits a message of bootstrap.sh, whose last clause is the next step.
+func newFetchError(message string) *FetchError {
+	if i := strings.LastIndex(message, "; "); i >= 0 {
+		return &FetchError{Cause: message[:i], Next: message[i+2:]}
+	}
+	return &FetchError{Cause: message}
+}
+
+func (e *FetchError) Error() string { return strings.TrimSuffix(e.Cause+"; "+e.Next, "; ") }
+
 // errSeeLog stands for a failure whose cause only the log can give.
 var errSeeLog = errors.New("the pod failed")
 
@@ -96,7 +109,7 @@ func resultOf(pod *corev1.Pod, container *corev1.ContainerStateTerminated) Resul
 	case result.Report.Message != "":
 		result.Err = errors.New(result.Report.Message)
 	case result.ExitCode == exitBootstrap:
-		return notRun("%s", message)
+		return notRun("%w", newFetchError(message))
 	case container.Reason != "Error":
 		return notRun("the pod ended early (%s); run this again", strings.TrimSuffix(container.Reason+": "+message, ": "))
 	default:

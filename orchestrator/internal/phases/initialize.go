@@ -34,7 +34,7 @@ func (i Initialize) Run(ctx context.Context) error {
 	if err := i.copyVersion(ctx); err != nil {
 		return err
 	}
-	findings, err := admission.Inspect(ctx, i.Cluster, plan, options)
+	findings, err := admission.Inspect(ctx, i.Cluster, plan, options, nil)
 	if err != nil {
 		return i.retryOrFail(err)
 	}
