@@ -1,16 +1,11 @@
 package workloads
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/internal/yamlerr"
 )
 
 var (
@@ -24,10 +19,11 @@ var (
 	errNoKind       = errors.New(`it has no "kind", so it is cut short or is not a Kubernetes object`)
 )
 
-// document is one top-level value of a file. A list's items are decoded one at a time, because
-// a whole cluster's objects take many times the memory of their text.
+// document is one top-level value of a file.
 type document struct {
 	object
+	// items, if set, stands for the field of that name, and decodes one item at a time. A whole
+	// cluster's objects take many times the memory of their text.
 	items []func() (any, error)
 }
 
@@ -39,11 +35,11 @@ func eachDocument(text string, visit func(document) error) error {
 	if err != nil {
 		return err
 	}
-	next := yamlDocuments(text)
+	documents := yamlDocuments
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		next = jsonDocuments(text)
+		documents = jsonDocuments
 	}
-	empty := true
+	next, empty := documents(text), true
 	for number := 1; ; number++ {
 		d, err := next()
 		switch {
@@ -67,75 +63,17 @@ func eachDocument(text string, visit func(document) error) error {
 
 // withoutStatusLines leaves empty lines in their place, so that errors give the right line.
 func withoutStatusLines(text string) (string, error) {
-	var kept strings.Builder
-	kept.Grow(len(text))
+	var kept []string
+	start, end := 0, 0
 	for line := range strings.Lines(text) {
-		if errorLine.MatchString(line) {
+		switch {
+		case line[0] == ' ': // Most lines are indented, and need no closer look.
+		case errorLine.MatchString(line):
 			return "", fmt.Errorf("it holds an error of the command that wrote it: %.200q", strings.TrimSpace(line))
+		case statusLine.MatchString(line):
+			kept, start = append(kept, text[start:end]), end+len(line)
 		}
-		if statusLine.MatchString(line) {
-			line = "\n"
-		}
-		kept.WriteString(line)
+		end += len(line)
 	}
-	return kept.String(), nil
-}
-
-func jsonDocuments(text string) func() (document, error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	return func() (document, error) {
-		var fields map[string]json.RawMessage
-		if err := decoder.Decode(&fields); err != nil {
-			return document{}, fmt.Errorf("not valid JSON: %w", err)
-		}
-		return newDocument(fields, func(raw json.RawMessage, into any) error { return json.Unmarshal(raw, into) })
-	}
-}
-
-func yamlDocuments(text string) func() (document, error) {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	return func() (document, error) {
-		var fields map[string]yaml.Node
-		if err := decoder.Decode(&fields); err != nil {
-			return document{}, yamlError(err)
-		}
-		return newDocument(fields, func(node yaml.Node, into any) error { return yamlError(node.Decode(into)) })
-	}
-}
-
-func yamlError(err error) error {
-	// The library reports a duplicate key and a value that is no mapping with the same error type.
-	_, mismatch := errors.AsType[*yaml.TypeError](err)
-	switch {
-	case err == nil, errors.Is(err, io.EOF):
-		return err
-	case !mismatch:
-		return yamlerr.Wrap(err)
-	case strings.Contains(err.Error(), "already defined"):
-		return errDuplicateKey
-	}
-	return errNoKind
-}
-
-// newDocument decodes all fields except the items of a list.
-func newDocument[Raw any](fields map[string]Raw, decode func(raw Raw, into any) error) (d document, err error) {
-	if fields == nil {
-		return d, nil
-	}
-	d.object = object{}
-	for key, raw := range fields {
-		var items []Raw
-		if key == "items" && decode(raw, &items) == nil {
-			for _, item := range items {
-				d.items = append(d.items, func() (value any, err error) { err = decode(item, &value); return value, err })
-			}
-			continue
-		}
-		var value any
-		if err := decode(raw, &value); err != nil {
-			return document{}, err
-		}
-		d.object[key] = value
-	}
-	return d, nil
+	return strings.Join(append(kept, text[start:]), "\n"), nil
 }

@@ -44,12 +44,16 @@ func Read(r io.Reader) ([]Workload, error) {
 type dump []Workload
 
 func (d *dump) addDocument(doc document) error {
+	var ownItems []any
 	for _, decode := range doc.items {
 		item, err := decode()
-		if err == nil {
-			err = d.addItem(doc.object, item)
-		}
 		if err != nil {
+			return err
+		}
+		if !doc.isList() {
+			ownItems = append(ownItems, item)
+			doc.object["items"] = ownItems
+		} else if err := d.addItem(doc.object, item); err != nil {
 			return err
 		}
 	}
@@ -66,6 +70,10 @@ func (d *dump) addItem(list object, value any) error {
 	if kind := strings.TrimSuffix(list.text("kind"), "List"); item.text("kind") == "" && kind != "" {
 		item["kind"], item["apiVersion"] = kind, list["apiVersion"]
 	}
+	if item.text("kind") == "" {
+		*d = append(*d, Workload{Kind: list.text("kind"), Problem: `one of its items has no "kind"`})
+		return nil
+	}
 	return d.addObject(item)
 }
 
@@ -74,7 +82,7 @@ func (d *dump) addObject(o object) error {
 	if kind == "Status" && o.text("status") == "Failure" {
 		return fmt.Errorf("it is an error of the API server: %.200q", o.text("message"))
 	}
-	if strings.HasSuffix(kind, "List") && o["spec"] == nil {
+	if o.isList() {
 		return d.addList(o)
 	}
 	if w := newWorkload(o); len(w.Images) > 0 || w.Problem != "" || slices.Contains(imagelessKinds, kind) {

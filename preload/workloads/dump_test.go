@@ -2,6 +2,8 @@ package workloads_test
 
 import (
 	"encoding/json"
+	"io"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -50,6 +52,45 @@ func TestReadTakesYAMLAndJSON(t *testing.T) {
 	}
 }
 
+func TestReadSkipsStatusLines(t *testing.T) {
+	for _, dump := range []string{
+		"Pulled: r.io/chart:1\nDigest: sha256:87\n---\n" + plainPod,
+		plainPod + "WARNING: Kubernetes configuration file is group-readable\n---\nPulled: r.io/chart:2\nDigest: sha256:88\n",
+		"Warning: v1 Endpoints is deprecated\n" + `{"items": [{"metadata": {"name": "plain"}, "spec": {"containers": [{"image": "r.io/plain:1"}]}}], "kind": "PodList"}`,
+	} {
+		found, err := workloads.Read(strings.NewReader(dump))
+		require.NoError(t, err, dump)
+		assert.Equal(t, map[string][]string{"r.io/plain:1": {"Pod plain"}}, workloads.UsersByImage(found))
+	}
+}
+
+func TestALargeYAMLListReadsAsASmallOneDoes(t *testing.T) {
+	large := func(dump string) io.Reader { return strings.NewReader(dump + "#" + strings.Repeat(" ", 2<<20)) }
+	const tricky = "items:\n\n# first\n-\n  kind: Pod\n  note: |\n    - text\n    items:\n# second\n  spec:\n    containers:\n    - image: a\n- {kind: Job}\nkind: List\n"
+	indented := regexp.MustCompile(`(?m)^[- ]`).ReplaceAllString(workloadDump, "  $0")
+	for _, dump := range []string{
+		workloadDump, indented, tricky, tricky + "---\n" + indented + "---\n" + plainPod,
+		"kind: PodList\nitems:\n- spec: {containers: [{image: a}]}\n", "kind: Batch\nitems:\n- image: r.io/a:1\n- image: r.io/b:1\n",
+		"items:\nkind: List\n---\n" + plainPod,
+	} {
+		want, err := workloads.Read(strings.NewReader(dump))
+		require.NoError(t, err, dump)
+		got, err := workloads.Read(large(dump))
+		require.NoError(t, err, dump)
+		assert.Equal(t, want, got)
+	}
+	for dump, cause := range map[string]string{
+		strings.TrimSuffix(workloadDump, "kind: List\n"):    "cut short",
+		workloadDump + workloadDump:                         "joined without",
+		"kind: List\nitems:\n- kind: Pod\n- kind: [Pod\n":   "the item at line 4",
+		"kind: List\nitems:\n  - kind: Pod\n - kind: Pod\n": "the item at line 3",
+		"items:\n- kind: Pod\n- kind: Pod\nkind: a: b\n":    "line 4",
+	} {
+		_, err := workloads.Read(large(dump))
+		assert.ErrorContains(t, err, cause)
+	}
+}
+
 func TestObjectImagesNeedsNoKind(t *testing.T) {
 	images, err := workloads.ObjectImages([]byte(`{"spec": {"replicas": 0, "volumes": 3, "template": {"spec": {
 		"containers": [{"image": "alpine"}, {"image": "alpine:latest"}],
@@ -67,10 +108,18 @@ func TestObjectImagesNeedsNoKind(t *testing.T) {
 func TestReadRefusesWhatWouldLookLikeNoImages(t *testing.T) {
 	for dump, cause := range map[string]string{
 		"": "empty",
-		"NAME   READY   STATUS\nweb    1/1     Running\n": `no "kind"`,
-		strings.TrimSuffix(workloadDump, "kind: List\n"):  "cut short",
-		workloadDump + workloadDump:                       "joined without",
-		`{"items": [`:                                     "not valid JSON",
+		"NAME   READY   STATUS\nweb    1/1     Running\n":                             `no "kind"`,
+		strings.TrimSuffix(workloadDump, "kind: List\n"):                              "cut short",
+		workloadDump + workloadDump:                                                   "joined without",
+		`{"kind": "Pod"`:                                                              "not valid JSON",
+		`{"kind": "List", "items": [], "items": []}`:                                  "given twice",
+		`{"kind": "List", "items": []} []`:                                            `document 2: it has no "kind"`,
+		"kind: List\nitems: []\n":                                                     "holds no workload",
+		"apiVersion: v1\nkind: Service\n":                                             "holds no workload",
+		"No resources found in default namespace.\n":                                  `no "kind"`,
+		"error: the server doesn't have a resource type \"vm\"\n":                     "resource type",
+		workloadDump + "Error from server (Forbidden): cronjobs.batch is forbidden\n": "cronjobs.batch is forbidden",
+		`{"items": [`: "not valid JSON",
 	} {
 		_, err := workloads.Read(strings.NewReader(dump))
 		assert.ErrorContains(t, err, cause)

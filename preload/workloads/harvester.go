@@ -25,7 +25,7 @@ var (
 		"cattle-monitoring-system":        {"rancher-monitoring"},
 		"cattle-logging-system":           {"rancher-logging"},
 	}
-	// upgradedByName are the workloads that the upgrade edits or waits for by their names.
+	// upgradedByName are the workloads that the upgrade edits or waits for, and whose names are fixed.
 	upgradedByName = []reference{
 		{"cattle-system", "Deployment", "rancher"},
 		{"cattle-system", "Deployment", "rancher-webhook"},
@@ -36,6 +36,11 @@ var (
 		{"cattle-capi-system", "Deployment", "capi-controller-manager"},
 		{"harvester-system", "Deployment", "harvester"},
 		{"harvester-system", "Deployment", "harvester-webhook"},
+		{"harvester-system", "Deployment", "virt-operator"},
+		{"harvester-system", "Deployment", "virt-api"},
+		{"harvester-system", "Deployment", "virt-controller"},
+		{"harvester-system", "DaemonSet", "virt-handler"},
+		{"longhorn-system", "DaemonSet", "longhorn-manager"},
 	}
 )
 

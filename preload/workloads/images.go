@@ -111,6 +111,10 @@ func (s *search) walkField(o object, key string, at place) {
 		s.add(o.child(key).text("reference"))
 	case key == "containerDisk" && o.child(key).text("image") != "":
 		s.add(o.child(key).text("image"))
+	case key == "volumes" && !s.custom:
+		s.walkPodVolumes(o[key], at)
+	case key == "containerDisk" && strings.Contains(at.path, "volumes["):
+		s.fail(at, "names no image")
 	case s.custom && imageField.MatchString(key):
 		s.walkImageField(o[key], at, strings.EqualFold(key, "image"))
 	default:
@@ -136,6 +140,19 @@ func (s *search) walkContainers(value any, at place) {
 		default:
 			s.fail(at.item(i), "names no image")
 		}
+	}
+}
+
+func (s *search) walkPodVolumes(value any, at place) {
+	volumes, isList := value.([]any)
+	if !isList {
+		s.fail(at, "is not a list")
+	}
+	for i, item := range volumes {
+		if volume, _ := asObject(item); volume["image"] != nil && volume.child("image").text("reference") == "" {
+			s.fail(at.item(i).field("image"), "names no image")
+		}
+		s.walk(item, at.item(i))
 	}
 }
 

@@ -37,6 +37,9 @@ func (o object) text(key string) string {
 	return strings.TrimSpace(text)
 }
 
+// isList is false for a custom resource such as an AllowList, which has a spec.
+func (o object) isList() bool { return strings.HasSuffix(o.text("kind"), "List") && o["spec"] == nil }
+
 // apiGroup returns "apps" for "apps/v1", and "" for "v1".
 func apiGroup(apiVersion string) string {
 	if group, _, found := strings.Cut(apiVersion, "/"); found {

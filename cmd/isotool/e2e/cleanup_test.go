@@ -200,6 +200,8 @@ func TestCleanupAddsUpItsListsAndRefusesDoubtfulOnes(t *testing.T) {
 		{"--keep-file", file("quay.io/rancher/fleet:v0.14.1\n"), fleet},
 		{"--keep-file", file(""), "empty"},
 		{"--workloads", file(""), "file: "},
+		{"--workloads", file(`{"kind":"List","items":[]}`), "holds no workload"},
+		{"--workloads", file(cronJob + `{"kind":"Job","metadata":{"name":"odd"}}`), "Job odd could not be understood"},
 		{"--workloads", file(cronJob[:len(cronJob)/2]), "file: "},
 	} {
 		_, message := nodeRun[api.CleanupResult](n, 1, "cleanup", append(args, refused.flag, refused.value)...)
@@ -228,6 +230,16 @@ func TestCleanupAddsUpItsListsAndRefusesDoubtfulOnes(t *testing.T) {
 	n.requireWhole(kubectl, fleet, harvester, runtime)
 	assert.Equal(t, []string{"docker.io/library/nginx:1"}, result.Unmatched)
 	assert.Contains(t, warnings, "nginx:1 matches no image")
+
+	for _, object := range []string{
+		"kind: Deployment\nspec: {replicas: 0, template: {spec: {containers: [{image: %s}]}}}",
+		"kind: Pod\nspec: {containers: [{image: app}], volumes: [{image: {reference: %s}}]}",
+		"apiVersion: kubevirt.io/v1\nkind: VirtualMachine\nspec: {template: {spec: {domain: {firmware: {kernelBoot: {container: {image: %s}}}}}}}",
+		"apiVersion: upgrade.cattle.io/v1\nkind: Plan\nspec: {upgrade: {image: %s}}",
+	} {
+		n.cleanup(append(args, "--keep", fleet, "--workloads", file(strings.Replace(object, "%s", kubectl, 1)))...)
+		n.requireWhole(kubectl)
+	}
 
 	n.cleanup(append(args, "--workload-images", file("kubectl:v1.33.1\nrancher/fleet:v0.14.1\n"))...)
 	n.requireWhole(fleet)
