@@ -52,6 +52,13 @@ func TestDiffFailsWhenAnISOsServerFailsDuringIndexing(t *testing.T) {
 	assert.ErrorIs(t, err, isotool.ErrRead)
 }
 
+func TestDiffDoesNotTakeAnEmptyListForARelease(t *testing.T) {
+	_, release := repotest.Sample()
+	release.Earlier["v1.7.1"] = nil
+	_, err := compare.Diff(t.Context(), compare.DiffRequest{Old: "v1.7.1", New: release.Dir(t)}, compare.Options{CacheDir: t.TempDir()})
+	assert.ErrorContains(t, err, "names no image")
+}
+
 func TestCheckStillGivesAVerdictOnANetInstallISO(t *testing.T) {
 	_, release := repotest.Sample()
 	release.Archives = []repotest.Archive{{Name: "harvester-repo-images-v1.8.0", Images: release.Archives[0].Images[:1]}}

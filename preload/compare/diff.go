@@ -3,6 +3,7 @@ package compare
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
@@ -41,6 +42,9 @@ func Diff(ctx context.Context, request DiffRequest, options Options) (DiffResult
 		from, err := newSource.previousImages(ctx, request.Old)
 		if err != nil {
 			return DiffResult{}, err
+		}
+		if len(from.Names) == 0 {
+			return DiffResult{}, fmt.Errorf("%s: its list for %s names no image; give that version's ISO or its whole list", newSource.name, request.Old)
 		}
 		return DiffResult{Diff: preload.Diff(from, to)}, nil
 	}
