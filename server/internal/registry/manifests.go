@@ -15,8 +15,7 @@ func (h *Handler) serveManifest(w http.ResponseWriter, r request) error {
 	reference := mux.Vars(r.Request)["reference"]
 	manifest, err := h.openManifest(r, reference)
 	if err != nil {
-		// A probe comes from a check of workloads, and not from a node that lacks the image.
-		if classify(err).status == http.StatusNotFound && !r.URL.Query().Has("probe") {
+		if classify(err).status == http.StatusNotFound && !reqinfo.IsProbe(r.Request) {
 			h.recordMiss(r, reference)
 		}
 		return err

@@ -26,6 +26,10 @@ func ClientAddress(r *http.Request) string {
 	return r.RemoteAddr
 }
 
+// IsProbe reports a request of a check of workloads, which only asks whether an image could be
+// pulled. It must not be recorded as a node's miss or download.
+func IsProbe(r *http.Request) bool { return r.URL.Query().Has("probe") }
+
 type connKey struct{}
 
 // WithConn is an [http.Server.ConnContext] that makes the connection available to [Conn].

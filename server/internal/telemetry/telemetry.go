@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/reqinfo"
 )
 
 // These are the names of the routes, and the values of the metrics' route label. Related routes
@@ -57,6 +58,9 @@ func LabelRoute(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if counting, ok := w.(*countingWriter); ok {
 			counting.request, counting.route = r, mux.CurrentRoute(r).GetName()
+			if (counting.route == RouteManifest || counting.route == RouteBlob) && reqinfo.IsProbe(r) {
+				counting.route = RouteRegistry
+			}
 		}
 		next.ServeHTTP(w, r)
 	})
