@@ -143,7 +143,7 @@ func (a *archive) publish(loaded *pack.Pack) {
 // warnings names what an indexed archive holds and no node can use.
 func (a *archive) warnings(indexed *pack.Pack) (warnings []string) {
 	if indexed.Unnamed == nil && a.Group == GroupExtra {
-		warnings = append(warnings, a.Path+": its cached index does not tell whether it holds images without a name; index it anew to find out")
+		warnings = append(warnings, a.Path+": its cached index does not tell whether it holds images without a name; prune it from the cache to find out")
 	}
 	for _, id := range indexed.Unnamed {
 		warnings = append(warnings, fmt.Sprintf("%s: the image %s has no name and is not served; save it under a full name such as example.com/app:v1", a.Path, id))

@@ -13,11 +13,12 @@ import (
 )
 
 type checkCommand struct {
-	client    *clientFlags
-	cluster   preload.Cluster
-	workloads []string
-	extras    []string
-	cacheDir  *string
+	client      *clientFlags
+	cluster     preload.Cluster
+	workloads   []string
+	saveMissing string
+	extras      []string
+	cacheDir    *string
 }
 
 func newCheckCommand() *cobra.Command {
@@ -42,6 +43,7 @@ with 1 if an object could not be understood.`,
 	flags.StringVar(&c.cluster.Architecture, "arch", "", "the cluster's architecture: amd64 or arm64")
 	flags.BoolVar(&c.cluster.AllowDev, "allow-dev", false, "let a development build upgrade to a release")
 	flags.StringArrayVar(&c.workloads, "workloads", nil, "read kubectl's JSON or YAML output from `FILE`, or - for stdin; may be repeated")
+	flags.StringVar(&c.saveMissing, "save-missing", "", "write the missing images to `FILE`, one name a line")
 	flags.StringArrayVar(&c.extras, "extra", nil, "also count the images in this archive or OCI layout `PATH`; may be repeated")
 	cli.CompleteWith(cmd, "arch", "amd64", "arm64")
 	cmd.MarkFlagsOneRequired("from", "workloads")
@@ -60,7 +62,12 @@ with 1 if an object could not be understood.`,
 		for _, warning := range result.Warnings {
 			cmd.PrintErrln("isotool: warning:", cli.Printable(warning))
 		}
-		return cli.PrintVerdict(cmd, *format, result, renderCheck, checkVerdict(result))
+		if c.saveMissing != "" {
+			if err := missingList.WriteFile(c.saveMissing, formatMissing(result.WorkloadsResult), c.workloads...); err != nil {
+				return err
+			}
+		}
+		return cli.PrintVerdict(cmd, *format, result, c.render, checkVerdict(result))
 	}
 	c.addWholeWay(cmd, format)
 	return cmd
@@ -68,8 +75,16 @@ with 1 if an object could not be understood.`,
 
 func (c *checkCommand) request(cmd *cobra.Command) (request compare.CheckRequest, err error) {
 	hasFrom, hasWorkloads := cmd.Flags().Changed("from"), cmd.Flags().Changed("workloads")
-	if !hasWorkloads && len(c.extras) > 0 || !hasFrom && c.cluster.Architecture != "" {
-		return request, cli.WrongUsage(errors.New("--extra needs --workloads, and --arch needs --from"))
+	if !hasWorkloads && (len(c.extras) > 0 || c.saveMissing != "") || !hasFrom && c.cluster.Architecture != "" {
+		return request, cli.WrongUsage(errors.New("--extra and --save-missing need --workloads, and --arch needs --from"))
+	}
+	if cmd.Flags().Changed("save-missing") {
+		if c.saveMissing == "" || c.saveMissing == "-" {
+			return request, cli.WrongUsage(errors.New("--save-missing needs the name of a file"))
+		}
+		if err := missingList.Check(c.saveMissing, c.workloads...); err != nil {
+			return request, err
+		}
 	}
 	if hasFrom {
 		request.Cluster = &c.cluster
@@ -88,7 +103,7 @@ func checkVerdict(r compare.CheckResult) error {
 	return workloadsVerdict(r.WorkloadsResult)
 }
 
-func renderCheck(out *cli.Table, r compare.CheckResult) {
+func (c *checkCommand) render(out *cli.Table, r compare.CheckResult) {
 	if r.Eligibility != nil {
 		verdict := "not eligible"
 		if r.Eligible {
@@ -98,6 +113,9 @@ func renderCheck(out *cli.Table, r compare.CheckResult) {
 		out.Row("ISO:", string(r.Kind)+", "+cmp.Or(r.Architecture, "architecture unknown"))
 		out.Row("Oldest source:", cmp.Or(r.MinUpgradableVersion, "any"))
 		out.Row("Verdict:", verdict+" (rule "+r.Rule+"): "+r.Reason)
+		if r.Eligible && (c.cluster.Architecture == "" || r.Architecture == "") {
+			out.Row("Not checked:", "the architecture, which needs --arch and an ISO that states its own")
+		}
 	}
 	if r.WorkloadImages == nil {
 		return

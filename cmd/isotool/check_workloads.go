@@ -2,15 +2,42 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/outfile"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 )
+
+const missingHeader = "# Images that isotool check found missing.\n"
+
+// missingList is told by its first line, so that a list which someone wrote by hand is never replaced.
+var missingList = outfile.Kind{Name: "a list that --save-missing wrote", Recognize: func(file *io.SectionReader) bool {
+	start, err := io.ReadAll(io.LimitReader(file, int64(len(missingHeader))))
+	return err == nil && string(start) == missingHeader
+}}
+
+// formatMissing returns an image list. What cannot be pulled by any name is in it as a comment.
+func formatMissing(r compare.WorkloadsResult) []byte {
+	list := []byte(missingHeader)
+	for _, object := range r.NotUnderstood {
+		list = fmt.Appendf(list, "# Not understood, and may need more: %q\n", object.Object)
+	}
+	for _, image := range r.Missing {
+		if _, err := metadata.NormalizeName(image.Name); err != nil {
+			list = fmt.Appendf(list, "# Not an image name: %q\n", image.Name)
+		} else {
+			list = fmt.Appendln(list, image.Name)
+		}
+	}
+	return list
+}
 
 // readWorkloadFiles adds up the workloads of several files.
 func readWorkloadFiles(cmd *cobra.Command, files []string) ([]workloads.Workload, error) {

@@ -29,14 +29,14 @@ func savedAs(t *testing.T, name, content string) string {
 	return path
 }
 
-func sampleRepoURL(t *testing.T) string {
+func sampleRepoURL(t *testing.T, extras ...string) string {
 	t.Helper()
 	source, err := isotool.Open(t.Context(), repotest.SampleISO(), isotool.Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, source.Close()) })
 	release, err := repo.ReadRelease(source)
 	require.NoError(t, err)
-	handler, err := server.New(server.Config{Releases: []server.Release{{Release: release}}, CacheDir: t.TempDir()})
+	handler, err := server.New(server.Config{Releases: []server.Release{{Release: release}}, Extras: extras, CacheDir: t.TempDir()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, handler.Close()) })
 	listening := httptest.NewServer(handler)
@@ -126,11 +126,11 @@ spec: {template: {spec: {containers: [{image: rancher/fleet:v0.14.1}]}}}
 
 func TestCheckWorkloadsSetsTheRunningReleaseApart(t *testing.T) {
 	dump := savedAs(t, "dump.yaml", fleetController)
-	got := runIsotool(t, "check", repotest.SampleISO(), "--workloads", dump, "--from", "v1.7.1")
+	got := runIsotool(t, "check", repotest.SampleISO(), "--cache-dir", t.TempDir(), "--workloads", dump, "--from", "v1.7.1")
 	assert.Equal(t, 0, got.code, got.stderr)
 	assert.Contains(t, got.stdout, "Not counted: 1 image of v1.7.1")
 
-	got = runIsotool(t, "check", repotest.SampleISO(), "--workloads", dump, "--from", "v1.7.0")
+	got = runIsotool(t, "check", repotest.SampleISO(), "--cache-dir", t.TempDir(), "--workloads", dump, "--from", "v1.7.0")
 	assert.Equal(t, 3, got.code)
 	assert.Contains(t, got.stderr, "no image list for v1.7.0")
 }
@@ -165,13 +165,13 @@ func TestCheckDoesNotTakeAFailedReadForAVerdict(t *testing.T) {
 		"404":    failingProxy(t, repoURL, http.StatusNotFound, route("/diff")),
 		"line 1": unreadable.Dir(t),
 	} {
-		got := runIsotool(t, "check", source, "--workloads", dump, "--from", "v1.7.1")
+		got := runIsotool(t, "check", source, "--cache-dir", t.TempDir(), "--workloads", dump, "--from", "v1.7.1")
 		assert.Equal(t, 1, got.code, cause)
 		assert.Contains(t, got.stderr, cause)
 		assert.Empty(t, got.stdout, cause)
 	}
-	assert.Equal(t, 0, runIsotool(t, "check", repoURL, "--workloads", dump, "--from", "v1.7.1").code)
-	unlisted := runIsotool(t, "check", repoURL, "--workloads", dump, "--from", "v1.7.0")
+	assert.Equal(t, 0, runIsotool(t, "check", repoURL, "--cache-dir", t.TempDir(), "--workloads", dump, "--from", "v1.7.1").code)
+	unlisted := runIsotool(t, "check", repoURL, "--cache-dir", t.TempDir(), "--workloads", dump, "--from", "v1.7.0")
 	assert.Equal(t, 3, unlisted.code)
 	assert.Contains(t, unlisted.stderr, "no image list for v1.7.0")
 }

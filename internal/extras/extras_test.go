@@ -5,6 +5,8 @@ import (
 	"compress/gzip"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,9 +49,29 @@ func TestChartsAreToldFromImageArchivesByContent(t *testing.T) {
 	assert.Equal(t, image.Name, set.Catalogs[0].Images().Images[0].Name)
 }
 
+func TestEveryFileInAFolderIsOpenedOrNamed(t *testing.T) {
+	archive := repotest.Archive{Images: []repotest.Image{{Name: "quay.io/team/app:v1"}}}.Tar()
+	skipped := map[string]string{
+		"a.tar.xz": "unpack it", "b.TAR.BZ2": "unpack it", "c.zip": "unpack it",
+		"d.tar.part": "does not end in", "no-suffix": "does not end in", ".e.tar": "hidden",
+	}
+	files := map[string][]byte{"F.TAR": archive, "g.Tar": archive}
+	for name := range skipped {
+		files[name] = archive
+	}
+	set, err := openFolder(t, files)
+	require.NoError(t, err)
+	assert.Len(t, set.Catalogs, 2)
+	assert.Len(t, set.Warnings, len(skipped))
+	for name, reason := range skipped {
+		assert.Regexp(t, regexp.QuoteMeta(name)+" is skipped: .*"+reason, strings.Join(set.Warnings, "\n"))
+	}
+}
+
 func TestBadExtrasAreRefused(t *testing.T) {
 	for message, files := range map[string]map[string][]byte{
 		"holds no OCI layout":            {"README": nil},
+		"a.tar.xz is skipped":            {"a.tar.xz": nil},
 		"gives no name and version":      {"a.tgz": packChart(t, "name: app\n")},
 		"also holds the chart app 1.2.3": {"a.tgz": packChart(t, "name: app\nversion: 1.2.3\n"), "b.tgz": packChart(t, "name: app\nversion: 1.2.3\ntype: library\n")},
 	} {

@@ -26,7 +26,7 @@ type WorkloadsResult struct {
 	Replaced []string `json:"replaced,omitempty"`
 	// NotUnderstood lists the objects that may name more images than were found.
 	NotUnderstood []UnclearObject `json:"notUnderstood,omitempty"`
-	// Warnings names the files and images among the extras that are of no use to the nodes.
+	// Warnings names the files and images that are of no use to the nodes, and what was not checked.
 	Warnings []string `json:"warnings,omitempty"`
 	// FromNotListed reports that the release has no image list for the cluster's version, so
 	// that Missing includes the images of the cluster's own release.
@@ -114,6 +114,9 @@ func (s *source) checkWorkloads(ctx context.Context, found []workloads.Workload,
 		return WorkloadsResult{}, err
 	}
 	result.Warnings = slices.Concat(served, offline.warnings)
+	if offline.architecture == "" {
+		result.Warnings = append(result.Warnings, "the release does not state its architecture, so the images' architectures were not checked")
+	}
 
 	before, after := workloads.UsersByImage(found), workloads.UsersByImage(workloads.AfterUpgrade(found, running))
 	result.WorkloadImages = new(len(before))
@@ -163,8 +166,8 @@ func (s site) refusal(ctx context.Context, name string) (*repo.UnpullableError, 
 		}
 	}
 	if strings.Contains(name, "@") {
-		return &repo.UnpullableError{Reason: "nothing has that digest; an archive of `docker save` or `crane pull` cannot hold a registry's digest, " +
-			"but an OCI layout can: `skopeo copy --all --preserve-digests docker://IMAGE@DIGEST oci:DIR:IMAGE:TAG`"}, nil
+		return &repo.UnpullableError{Reason: "nothing has that digest; an archive in Docker's format cannot hold a registry's digest, " +
+			"but an OCI layout can, as `crane pull --format oci --annotate-ref IMAGE DIR` writes it"}, nil
 	}
 	return &repo.UnpullableError{}, nil
 }
