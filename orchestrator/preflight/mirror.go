@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -129,24 +130,26 @@ func (c *checker) mirror(ctx context.Context) Check {
 		}
 	}
 	whole := fmt.Sprintf("%s serves %s, with all %s that a node needs", s.client.URL(), s.release.Version(), english.Plural(len(s.wanted.Images), "image", ""))
-	if err := s.offersProgram(ctx); err != nil {
-		return finding.Warned(whole+", but staging will not work: "+err.Error(), "start `isotool serve` with --program and a Linux build for the nodes")
+	switch offered, err := s.offersProgram(ctx); {
+	case err != nil:
+		return finding.Unreadable(fmt.Errorf("%s, but did not list its builds of isotool: %w", whole, err))
+	case !offered:
+		return finding.Warned(whole+", but has no isotool for the nodes, so staging will not work",
+			"start `isotool serve` with --program and a Linux build for the nodes' architecture")
 	}
 	return finding.Passed("%s", whole)
 }
 
-func (s served) offersProgram(ctx context.Context) error {
+func (s served) offersProgram(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
 	defer cancel()
 	offered, err := s.client.Programs(ctx)
-	if err != nil {
-		return err
+	// A mirror that is too old to offer any has no such route.
+	if status, refused := errors.AsType[*repo.StatusError](err); refused && status.Code == http.StatusNotFound {
+		return false, nil
 	}
 	arch := s.release.Architecture
-	if !slices.ContainsFunc(offered.Programs, func(p api.Program) bool { return p.OS == "linux" && (arch == "" || p.Architecture == arch) }) {
-		return errors.New("it has no isotool for the nodes to run")
-	}
-	return nil
+	return slices.ContainsFunc(offered.Programs, func(p api.Program) bool { return p.OS == "linux" && (arch == "" || p.Architecture == arch) }), err
 }
 
 // isoChecksum passes only an ISO that has matched a sum which the mirror was given.

@@ -115,8 +115,11 @@ func (s *simJobs) Create(ctx context.Context, object client.Object, options ...c
 	}
 	host, ended := s.hosts[pod.Spec.NodeName], &corev1.ContainerStateTerminated{Reason: "Completed"}
 	output, err := json.MarshalIndent(host.facts, "", "  ")
-	if !slices.Contains(pod.Spec.Containers[0].Command, "host-facts") {
+	if disk := host.dryRun.Disk; !slices.Contains(pod.Spec.Containers[0].Command, "host-facts") {
 		output, err = json.MarshalIndent(host.dryRun, "", "  ")
+		if disk.Used+disk.Content+disk.Staged+disk.Unpack > 85<<30 {
+			ended = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 3, Message: `{"message": "not enough room"}`}
+		}
 	}
 	if err != nil {
 		return err
