@@ -7,6 +7,7 @@ package settings
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,16 +40,20 @@ var (
 	updateMethodsPath = []string{"kubevirt", "spec", "workloadUpdateStrategy", "workloadUpdateMethods"}
 )
 
-// setting pairs the annotation that holds an original value with the way to write a value.
+// setting pairs the annotation that holds an original value with the ways to read and write a value.
 type setting struct {
-	annotation string
-	write      func(ctx context.Context, writer client.Writer, value string) error
+	name, annotation string
+	// duringUpgrade is the value that the plan sets.
+	duringUpgrade string
+	// read returns "" if the object does not exist.
+	read  func(ctx context.Context, reader client.Reader) (string, error)
+	write func(ctx context.Context, writer client.Writer, value string) error
 }
 
 var (
-	updateMethods = setting{annotationUpdateMethods, writeUpdateMethods}
-	replenishment = setting{annotationReplenishment, writeReplenishment}
-	descheduler   = setting{annotationDescheduler, writeDescheduler}
+	updateMethods = setting{"KubeVirt's workloadUpdateMethods", annotationUpdateMethods, "[]", readUpdateMethods, writeUpdateMethods}
+	replenishment = setting{"Longhorn's " + replenishmentSetting, annotationReplenishment, strconv.Itoa(replenishmentSeconds), readReplenishment, writeReplenishment}
+	descheduler   = setting{"The descheduler Addon", annotationDescheduler, "false", readDescheduler, writeDescheduler}
 	all           = []setting{updateMethods, replenishment, descheduler}
 )
 
@@ -60,17 +65,11 @@ type Overrides struct {
 
 // StopWorkloadUpdates keeps the KubeVirt upgrade from migrating every VM at once.
 func (o Overrides) StopWorkloadUpdates(ctx context.Context) error {
-	chart, err := harvester.ManagedCharts.Find(ctx, o.Client, harvesterChart)
-	if err != nil || chart == nil {
+	original, err := readUpdateMethods(ctx, o.Client)
+	if err != nil || original == "" || original == updateMethods.duringUpgrade {
 		return err
 	}
-	// If the path does not exist, the value is saved as null, and Restore removes it again.
-	methods, _, _ := unstructured.NestedFieldNoCopy(chart.Spec.Values, updateMethodsPath...)
-	original, err := json.Marshal(methods)
-	if err != nil || string(original) == "[]" {
-		return err
-	}
-	return o.override(ctx, updateMethods, string(original), "[]")
+	return o.override(ctx, updateMethods, original)
 }
 
 // ExtendReplenishment makes Longhorn wait for a rebooting node's replicas instead of
@@ -83,26 +82,26 @@ func (o Overrides) ExtendReplenishment(ctx context.Context) error {
 	if seconds, _ := strconv.Atoi(current.Value); seconds >= replenishmentSeconds {
 		return nil
 	}
-	return o.override(ctx, replenishment, current.Value, strconv.Itoa(replenishmentSeconds))
+	return o.override(ctx, replenishment, current.Value)
 }
 
 // DisableDescheduler keeps VMs from being moved onto the node that is about to drain.
 func (o Overrides) DisableDescheduler(ctx context.Context) error {
-	addon, err := systemAddons.Find(ctx, o.Client, deschedulerAddon)
-	if err != nil || addon == nil || !addon.Spec.Enabled {
+	enabled, err := readDescheduler(ctx, o.Client)
+	if err != nil || enabled != "true" {
 		return err
 	}
-	return o.override(ctx, descheduler, "true", "false")
+	return o.override(ctx, descheduler, enabled)
 }
 
-// Restore puts back every value that the plan has saved.
+// Restore puts back every value that the plan has saved, unless someone has set another since.
 func (o Overrides) Restore(ctx context.Context) error {
 	for _, setting := range all {
 		original, saved := o.State.Plan.Annotations[setting.annotation]
 		if !saved {
 			continue
 		}
-		if err := setting.write(ctx, o.Client, original); err != nil {
+		if err := o.restore(ctx, setting, original); err != nil {
 			return err
 		}
 		delete(o.State.Plan.Annotations, setting.annotation)
@@ -110,6 +109,19 @@ func (o Overrides) Restore(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
+}
+
+func (o Overrides) restore(ctx context.Context, setting setting, original string) error {
+	current, err := setting.read(ctx, o.Client)
+	if err != nil || current == original {
+		return err
+	}
+	// A value that is gone was not chosen by anyone, so it is restored too.
+	if current == setting.duringUpgrade || current == "" || current == "null" {
+		return setting.write(ctx, o.Client, original)
+	}
+	o.State.Note(ctx, "SettingNotRestored", fmt.Sprintf("%s was changed to %s during the upgrade, so it was not set back to %s.", setting.name, current, original))
 	return nil
 }
 
@@ -122,14 +134,41 @@ func ForgetOriginals(plan *upgradeplan.UpgradePlan) {
 
 // override saves the current value and then writes the new one. A value that was saved
 // earlier is kept, because it is the one from before the upgrade.
-func (o Overrides) override(ctx context.Context, setting setting, current, value string) error {
+func (o Overrides) override(ctx context.Context, setting setting, current string) error {
 	if _, saved := o.State.Plan.Annotations[setting.annotation]; !saved {
 		metav1.SetMetaDataAnnotation(&o.State.Plan.ObjectMeta, setting.annotation, current)
 		if err := o.State.SaveMetadata(ctx); err != nil {
 			return err
 		}
 	}
-	return setting.write(ctx, o.Client, value)
+	return setting.write(ctx, o.Client, setting.duringUpgrade)
+}
+
+// readUpdateMethods returns null if the path does not exist. Writing that removes it again.
+func readUpdateMethods(ctx context.Context, reader client.Reader) (string, error) {
+	chart, err := harvester.ManagedCharts.Find(ctx, reader, harvesterChart)
+	if err != nil || chart == nil {
+		return "", err
+	}
+	methods, _, _ := unstructured.NestedFieldNoCopy(chart.Spec.Values, updateMethodsPath...)
+	encoded, err := json.Marshal(methods)
+	return string(encoded), err
+}
+
+func readReplenishment(ctx context.Context, reader client.Reader) (string, error) {
+	current, err := harvester.LonghornSettings.Find(ctx, reader, replenishmentSetting)
+	if err != nil || current == nil {
+		return "", err
+	}
+	return current.Value, nil
+}
+
+func readDescheduler(ctx context.Context, reader client.Reader) (string, error) {
+	addon, err := systemAddons.Find(ctx, reader, deschedulerAddon)
+	if err != nil || addon == nil {
+		return "", err
+	}
+	return strconv.FormatBool(addon.Spec.Enabled), nil
 }
 
 func writeUpdateMethods(ctx context.Context, writer client.Writer, methods string) error {

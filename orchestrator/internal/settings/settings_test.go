@@ -37,3 +37,24 @@ func TestTheValueFromBeforeTheUpgradeIsRestored(t *testing.T) {
 	assert.Equal(t, "3600", value(), "a longer interval is left alone")
 	assert.NotContains(t, overrides().State.Plan.Annotations, annotationReplenishment)
 }
+
+func TestAValueThatSomeoneChangedMeanwhileStays(t *testing.T) {
+	longhorn, chart := harvester.LonghornSettings.Named(replenishmentSetting), harvester.ManagedCharts.Named(harvesterChart)
+	longhorn.Object["value"] = "600"
+	cluster := plantest.Cluster(t, plantest.Plan(upgradeplan.Status{}), longhorn, chart)
+	overrides := func() Overrides { return Overrides{Client: cluster, State: plantest.Load(t, cluster)} }
+	require.NoError(t, overrides().ExtendReplenishment(t.Context()))
+	require.NoError(t, overrides().StopWorkloadUpdates(t.Context()))
+	require.NoError(t, writeReplenishment(t.Context(), cluster, "7200"))
+	require.NoError(t, writeUpdateMethods(t.Context(), cluster, `["Evict"]`))
+
+	require.NoError(t, overrides().Restore(t.Context()))
+	seconds, err := readReplenishment(t.Context(), cluster)
+	require.NoError(t, err)
+	assert.Equal(t, "7200", seconds)
+	methods, err := readUpdateMethods(t.Context(), cluster)
+	require.NoError(t, err)
+	assert.JSONEq(t, `["Evict"]`, methods)
+	assert.Len(t, overrides().State.Checkpoint.Notes, 2)
+	assert.NotContains(t, overrides().State.Plan.Annotations, annotationReplenishment)
+}
