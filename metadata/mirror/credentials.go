@@ -46,7 +46,11 @@ func ParseCredentials(source string) (Credentials, error) {
 		if len(strays) > 0 {
 			return nil, fmt.Errorf("line %d: %s has an unknown key; write auth, and username and password below it", strays[0].Line, host)
 		}
-		credentials[string(host)] = fileKeys.login(auth)
+		login := fileKeys.login(auth)
+		if (login.Username == "") != (login.Password == "") && login.Auth == "" && login.IdentityToken == "" {
+			return nil, fmt.Errorf("line %d: %s has only half a login; give both username and password", auth.Line, host)
+		}
+		credentials[string(host)] = login
 	}
 	return credentials, root.err
 }

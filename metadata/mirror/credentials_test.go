@@ -69,11 +69,12 @@ func TestParseCredentials(t *testing.T) {
 		assert.Equal(t, Credentials{"a.test": {Username: "me", Password: "0123", IdentityToken: "t"}}, credentials)
 	}
 	for source, says := range map[string]string{
-		"":                                  "not a registries.yaml with configs",
-		testdata(t, "kubectl-error.txt"):    "not a registries.yaml with configs",
-		"kind: List\nitems: []":             "holds no Secret",
-		secret("harvester-system", ""):      "holds no Secret",
-		"configs: {a.test: {password: pw}}": "line 1: a.test has an unknown key",
+		"":                                     "not a registries.yaml with configs",
+		testdata(t, "kubectl-error.txt"):       "not a registries.yaml with configs",
+		"configs: {a: {auth: {password: pw}}}": "line 1: a has only half a login",
+		"kind: List\nitems: []":                "holds no Secret",
+		secret("harvester-system", ""):         "holds no Secret",
+		"configs: {a.test: {password: pw}}":    "line 1: a.test has an unknown key",
 	} {
 		_, err := ParseCredentials(source)
 		assert.ErrorContains(t, err, says)
