@@ -89,6 +89,15 @@ func TestUsersImageIsOnlyWatched(t *testing.T) {
 	s.assertTidy()
 }
 
+func TestACopyOfThePlansImageIsNotDeleted(t *testing.T) {
+	s := newScene(t, 1)
+	labelled := strings.Replace(userImage, "name: mine,", "name: mine, labels: {"+m+"upgrade-plan: up, "+m+"upgrade-component: iso},", 1)
+	s.Apply(labelled + "spec: {backend: cdi, displayName: mine, sourceType: upload}")
+	s.play("", "image: mine")
+	s.succeeds()
+	s.assertTidy("VirtualMachineImage/mine")
+}
+
 func TestACopiedPlanInheritsNoProgress(t *testing.T) {
 	s := newScene(t, 1)
 	s.Apply(userImage+"spec: {backend: cdi, displayName: mine, sourceType: upload, checksum: %q}", strings.Repeat("a", 128))

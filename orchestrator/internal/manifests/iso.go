@@ -47,10 +47,13 @@ func (b Builder) ISOImage() *harvester.Image {
 		URL: b.Plan.Status.Version.URL, Checksum: b.Plan.Status.Version.Checksum,
 		DisplayName: kube.Name(strings.TrimRight(displayName, "-_.")),
 	}}
-	image.ObjectMeta = b.meta(kube.Name(b.Plan.Name, "iso"), ComponentISO)
+	image.ObjectMeta = b.meta(b.ISOImageName(), ComponentISO)
 	image.Annotations = map[string]string{harvester.AnnotationUpgradeImage: "True"}
 	return image
 }
+
+// ISOImageName names the VirtualMachineImage that the plan creates.
+func (b Builder) ISOImageName() string { return kube.Name(b.Plan.Name, "iso") }
 
 // CAConfigMap holds Source.CA for the pods to mount.
 func (b Builder) CAConfigMap(source Source) *corev1.ConfigMap {

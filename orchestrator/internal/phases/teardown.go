@@ -143,13 +143,22 @@ func (t Teardown) deleteObjects(ctx context.Context) error {
 		{&corev1.Service{}, manifests.ComponentRepo},
 		{&corev1.ConfigMap{}, manifests.ComponentImageCleanup},
 		{&corev1.ConfigMap{}, manifests.ComponentISO},
-		{harvester.Images.Named(""), manifests.ComponentISO},
 	} {
 		if err := t.deleteAll(ctx, part.kind, client.MatchingLabels(t.Build.Labels(part.component))); err != nil {
 			return err
 		}
 	}
-	return nil
+	return t.deleteISOImage(ctx)
+}
+
+// deleteISOImage goes by the owner, because a user's copy of the image can carry its labels.
+func (t Teardown) deleteISOImage(ctx context.Context) error {
+	image, err := harvester.Images.Find(ctx, t.Client, t.Build.ISOImageName())
+	if err != nil || image == nil || !t.State.Owns(image) {
+		return err
+	}
+	// The manager's role allows deletecollection for this kind, and not delete.
+	return t.deleteAll(ctx, harvester.Images.Named(""), client.MatchingFields{"metadata.name": image.Name})
 }
 
 // deleteInertUpgrade first waits for the Jobs that restore VMs, because the list of stopped
