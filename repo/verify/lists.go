@@ -87,26 +87,29 @@ func (c *checker) checkEarlierLists() {
 }
 
 // checkCurrentList compares the archives' lists with the combined list that Harvester's cleanup
-// relies on. Harvester's build can leave that one empty.
+// relies on. Harvester's build can leave that one empty, or fuse two of its lines, in an ISO whose
+// images are all whole. So whatever is wrong with it is a warning.
 func (c *checker) checkCurrentList() {
+	const advice = "This endangers only Harvester's own cleanup after the upgrade, which could remove images that the release needs. " +
+		"Run 'isotool audit' on each node after it; 'isotool cleanup' does not use this list."
 	file := path.Join(metadata.ListArchiveDir, "current", combinedList)
 	current, err := metadata.ReadImageList(c.source, file)
-	if errors.Is(err, fs.ErrNotExist) {
-		c.warn(file, "", "it is missing", "Harvester's own cleanup will be skipped; ours does not need this list.")
-		return
-	}
-	if !c.passes(file, err) {
-		return
-	}
 	union := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(c.lists))...))))
-	if len(current) == 0 && len(union) > 0 {
-		c.fault(file, "", "it is empty, so Harvester's own cleanup would remove images that this release needs")
-		return
-	}
-	for _, name := range without(union, current) {
-		c.fault(file, name, "it omits this image of the release, which Harvester's own cleanup could then remove")
-	}
-	for _, name := range without(current, union) {
-		c.fault(file, name, "it names this image, but no archive's list does")
+	switch {
+	case errors.Is(err, isotool.ErrRead):
+		c.passes(file, err)
+	case errors.Is(err, fs.ErrNotExist):
+		c.warn(file, "", "it is missing", "Harvester's own cleanup will be skipped; ours does not need this list.")
+	case err != nil:
+		c.warn(file, "", strings.TrimPrefix(err.Error(), file+": "), advice)
+	case len(current) == 0 && len(union) > 0:
+		c.warn(file, "", "it is empty", advice)
+	default:
+		for _, name := range without(union, current) {
+			c.warn(file, name, "it omits this image of the release", advice)
+		}
+		for _, name := range without(current, union) {
+			c.warn(file, name, "it names this image, but no archive's list does", advice)
+		}
 	}
 }

@@ -193,15 +193,20 @@ func TestEveryFaultIsReported(t *testing.T) {
 	assert.ElementsMatch(t, []string{"rootfs.squashfs ", apps.Path() + " " + shell}, hit(report.Warnings))
 }
 
-func TestCurrentListMustBeTheUnionOfTheOthers(t *testing.T) {
+func TestAFlawedCurrentListIsOnlyAWarning(t *testing.T) {
 	for content, want := range map[string][]string{
+		"":                            {currentList + " "},
 		"\n":                          {currentList + " "},
+		shell + fleet + "\n":          {currentList + " "},
 		shell + "\nrancher/stray:1\n": {currentList + " " + fleet, currentList + " docker.io/rancher/stray:1"},
 	} {
 		release := smallRelease(repotest.FormOCI)
 		release.Archives[0].Group = "rke2"
 		release.Files = map[string][]byte{currentList: []byte(content)}
-		assert.Equal(t, want, hit(check(t, release.Dir(t), verify.Options{}).Faults))
+		report := check(t, release.Dir(t), verify.Options{})
+		assert.True(t, report.OK, "%q: %v", content, report.Faults)
+		require.Equal(t, want, hit(report.Warnings))
+		assert.Contains(t, report.Warnings[0].Advice, "only Harvester's own cleanup")
 	}
 }
 
