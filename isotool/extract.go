@@ -35,7 +35,7 @@ type Extracted struct {
 	Files int   `json:"files"`
 	Links int   `json:"links"`
 	Bytes int64 `json:"bytes"`
-	// Skipped names the devices, pipes and sockets, which are not recreated.
+	// Skipped names the devices, pipes, sockets and unreadable links, which are not recreated.
 	Skipped []string `json:"skipped"`
 }
 

@@ -38,7 +38,7 @@ nothing is extracted. Nothing is written outside DIR.`,
 		}
 		return cli.PrintResult(cmd, *format, result, func(out *cli.Table, result isotool.Extracted) {
 			for _, name := range result.Skipped {
-				out.Linef("Skipped %s, which is a device, pipe or socket.", name)
+				out.Linef("Skipped %s, which is a device, pipe, socket or unreadable link.", name)
 			}
 			out.Linef("Extracted %s (%s) into %s.", english.Plural(result.Files+result.Links, "file", ""), cli.Bytes(result.Bytes), args[1])
 		})

@@ -124,8 +124,6 @@ func malformed() map[string][]byte {
 		"Rock Ridge continuations": one(rec("F", 0, 0, 0, continuation), sectors(continuation)),
 		"continuation claims":      one(rec("F", 0, 0, 0, entry("CE", both(0), both(0), both(1<<30)))),
 		`entry "PX" claims 4`:      one(rec("F", 0, 0, 0, entry("PX"))),
-		"target is cut short":      one(rec("F", 0, 0, 0, entry("SL", []byte{0, 0, 9, 'a'}))),
-		"target of 0 bytes":        one(rec("F", 0, 0, 0, px(0o120777))),
 	}
 }
 
@@ -134,6 +132,25 @@ func TestMalformedRecordsAreRefused(t *testing.T) {
 		_, err := read(image)
 		assert.ErrorContains(t, err, says)
 	}
+}
+
+func TestALinkWithAnUnusableTargetFailsAlone(t *testing.T) {
+	link := func(name string, entries ...[]byte) []byte {
+		return rec("L", 0, 0, 0, slices.Concat(entries...), px(0o120777), nm(name))
+	}
+	component := entry("SL", []byte{1, 0, 200}, bytes.Repeat([]byte("x"), 200))
+	continueAt := func(sector int) []byte { return entry("CE", both(sector), both(0), both(SectorSize)) }
+	part := bytes.Repeat(component, 9)
+	volume, err := read(build([][]byte{
+		link("cut", entry("SL", []byte{0, 0, 1, 'a', 0, 9, 'b'})), link("empty"), link("long", continueAt(rootSector+1)),
+		link("sound", entry("SL", []byte{0, 0, 1, 'a'})),
+	}, sectors(part, continueAt(rootSector+2)), sectors(part, continueAt(rootSector+3)), sectors(part)))
+	require.NoError(t, err)
+	for _, name := range []string{"cut", "empty", "long"} {
+		assert.Equal(t, os.ModeIrregular, volume.Root.Child(name).Mode().Type(), name)
+		assert.Empty(t, volume.Root.Child(name).Target)
+	}
+	assert.Equal(t, "a", volume.Root.Child("sound").Target)
 }
 
 // FuzzRead leaves out the empty system area, so that every mutation hits something.

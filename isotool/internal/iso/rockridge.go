@@ -17,6 +17,8 @@ type attributes struct {
 	target  []byte
 	// midComponent is set while the next part of target needs no slash before it.
 	midComponent bool
+	// targetCut marks a target that could not be read to its end.
+	targetCut bool
 	// child locates a directory that was moved away to keep the plain tree shallow.
 	child int64
 	// relocated marks such a directory's entry at its new place, where it is not listed.
@@ -83,9 +85,7 @@ func (a *attributes) addArea(area []byte) (next Extent, err error) {
 		case "TF":
 			a.setTime(data[0], data[1:])
 		case "SL":
-			if err := a.addTarget(data[1:]); err != nil {
-				return next, err
-			}
+			a.addTarget(data[1:])
 		case "CL":
 			a.child = number(data) * SectorSize
 		case "RE":
@@ -98,11 +98,12 @@ func (a *attributes) addArea(area []byte) (next Extent, err error) {
 }
 
 // addTarget appends the components of one SL entry to the link's target.
-func (a *attributes) addTarget(components []byte) error {
+func (a *attributes) addTarget(components []byte) {
 	const continues, current, parent, root = 1, 2, 4, 8
 	for len(components) > 0 {
 		if len(components) < 2 || 2+int(components[1]) > len(components) {
-			return damaged("a symbolic link's target is cut short")
+			a.targetCut = true
+			return
 		}
 		flags, text := components[0], components[2:2+int(components[1])]
 		components = components[2+len(text):]
@@ -120,7 +121,6 @@ func (a *attributes) addTarget(components []byte) error {
 		a.target = append(a.target, text...)
 		a.midComponent = flags&(continues|root) != 0
 	}
-	return nil
 }
 
 // setTime takes the modification time from a TF entry. It ignores the rare long form, which

@@ -116,8 +116,11 @@ func (w *walker) readEntry(records *recordReader, dirPath string, depth int) (*N
 		node.mode = fs.ModeDir | node.mode.Perm()
 		return node, w.walkDirectory(node, name, r.extent(), depth+1)
 	case node.mode&fs.ModeSymlink != 0:
-		if len(attrs.target) == 0 || len(attrs.target) > maxTargetLength {
-			return nil, damaged("link %q has a target of %d bytes", name, len(attrs.target))
+		// Some writers garble a long target. Such a link is listed as a special file, which nothing
+		// follows or opens, and the rest of the image stays readable.
+		if attrs.targetCut || len(attrs.target) == 0 || len(attrs.target) > maxTargetLength {
+			node.mode = fs.ModeIrregular | node.mode.Perm()
+			return node, nil
 		}
 		node.Target, node.size = string(attrs.target), int64(len(attrs.target))
 		return node, nil
