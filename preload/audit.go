@@ -11,7 +11,7 @@ import (
 // lacks only layers that are already unpacked can run, and is a warning.
 func Audit(wanted Wanted, inv Inventory) api.AuditResult {
 	result := api.AuditResult{
-		Faults: []api.AuditFault{}, Warnings: []api.AuditFault{},
+		Faults: []api.AuditFault{}, Warnings: []api.AuditFault{}, ByNameOnly: []string{},
 		LostPins: []string{}, OutlivedPins: []string{}, MissingArchives: []string{}, DamagedArchives: []string{},
 	}
 	check := func(name string, id digest.Digest) {
@@ -29,6 +29,7 @@ func Audit(wanted Wanted, inv Inventory) api.AuditResult {
 	}
 	for _, image := range wanted.Unavailable {
 		check(image.Name, "")
+		result.ByNameOnly = append(result.ByNameOnly, image.Name)
 	}
 	return result
 }

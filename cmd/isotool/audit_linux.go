@@ -107,6 +107,10 @@ func auditNotes(result api.AuditResult) []string {
 	if result.LayersHashed {
 		notes = []string{"every layer that the node holds for the release was hashed"}
 	}
+	if count := len(result.ByNameOnly); count > 0 {
+		notes = append(notes, fmt.Sprintf("the repo cannot serve %s, such as %s, so there only the name was compared",
+			english.Plural(count, "image", ""), result.ByNameOnly[0]))
+	}
 	if !result.ArchivesChecked {
 		notes = append(notes, "staged archives were not looked at (they need --host-root)")
 	}

@@ -102,10 +102,14 @@ func (p *preloadCommand) checkUsage() error {
 }
 
 func (p *preloadCommand) pinNamed(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {
-	if len(p.pinImages) == 0 || p.options.DryRun {
+	if len(p.pinImages) == 0 {
 		return nil
 	}
-	if err := n.PinImages(cmd.Context(), p.pinImages); errors.Is(err, node.ErrNotOnNode) {
+	pin := n.PinImages
+	if p.options.DryRun {
+		pin = n.CheckImages
+	}
+	if err := pin(cmd.Context(), p.pinImages); errors.Is(err, node.ErrNotOnNode) {
 		return cli.AnswerNo(err)
 	} else if err != nil || p.repoURL != "" {
 		return err

@@ -19,6 +19,21 @@ import (
 // PinImages protects images that are already on the node from the kubelet's collection. It pins
 // those that it finds, and names the absent or incomplete ones in an ErrNotOnNode.
 func (n *Node) PinImages(ctx context.Context, names []string) error {
+	return n.withEachImage(ctx, names, func(state *store.State, name string) error {
+		if err := ledger.PinByName(state, name).Apply(ctx, n.store); err != nil {
+			return err
+		}
+		return n.store.SetLabels(ctx, state.Records[name], pin.Add(state.Records[name].Labels))
+	})
+}
+
+// CheckImages returns the ErrNotOnNode that PinImages would, and pins nothing.
+func (n *Node) CheckImages(ctx context.Context, names []string) error {
+	return n.withEachImage(ctx, names, func(*store.State, string) error { return nil })
+}
+
+// withEachImage calls found with the full name of each image that can run, and reports the others.
+func (n *Node) withEachImage(ctx context.Context, names []string, found func(*store.State, string) error) error {
 	state, err := n.store.Scan(ctx, nil)
 	if err != nil {
 		return err
@@ -30,9 +45,7 @@ func (n *Node) PinImages(ctx context.Context, names []string) error {
 		}
 		if image, ok := state.Images[name]; !ok || !state.CanRun(image) {
 			absent = append(absent, name)
-		} else if err := ledger.PinByName(state, name).Apply(ctx, n.store); err != nil {
-			return err
-		} else if err := n.store.SetLabels(ctx, state.Records[name], pin.Add(state.Records[name].Labels)); err != nil {
+		} else if err := found(state, name); err != nil {
 			return err
 		}
 	}

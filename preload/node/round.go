@@ -101,14 +101,15 @@ func (p *preloader) planRound(ctx context.Context) (*round, error) {
 }
 
 func (p *preloader) apply(ctx context.Context, r *round) error {
-	if err := p.node.store.DiscardDamaged(ctx, r.state); err != nil {
+	discarded, err := p.node.store.DiscardDamaged(ctx, r.state, p.wanted.Images)
+	if err != nil {
 		return err
 	}
 	var transferTime time.Duration
 	if rate := p.options.BytesPerSecond; rate > 0 {
 		transferTime = time.Duration(min(2*r.bytesToFetch()/rate, 1<<31)) * time.Second
 	}
-	ctx, err := p.node.store.WithLease(ctx, transferTime)
+	ctx, err = p.node.store.WithLease(ctx, transferTime)
 	if err != nil {
 		return err
 	}
@@ -123,7 +124,7 @@ func (p *preloader) apply(ctx context.Context, r *round) error {
 	if err := r.loader.ReplaceDamaged(ctx, r.steps); err != nil {
 		return err
 	}
-	p.replaced = r.state.Damaged
+	p.replaced = discarded
 	return r.staging.Place()
 }
 

@@ -45,7 +45,7 @@ func (s *survey) look(ctx context.Context) (*store.State, *stage.Staging, error)
 	if err != nil || s.hasher == nil {
 		return state, staging, err
 	}
-	if err := s.hasher.Hash(ctx, state, s.wanted.Images); err != nil {
+	if err := s.hasher.Hash(ctx, state, s.wanted); err != nil {
 		return nil, nil, err
 	}
 	return state, staging, staging.Hash(ctx, s.soundArchives)

@@ -5,7 +5,9 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
@@ -50,7 +52,8 @@ func (n *Node) Undo(ctx context.Context, repo Repo, options UndoOptions) (api.Un
 	if err != nil {
 		return result, err
 	}
-	plan, err := ledger.PlanUndo(ctx, state, ledgerTarget(release, result.NodeRelease))
+	target := ledgerTarget(release, result.NodeRelease)
+	plan, err := ledger.PlanUndo(ctx, state, target)
 	if err != nil {
 		return result, err
 	}
@@ -58,15 +61,16 @@ func (n *Node) Undo(ctx context.Context, repo Repo, options UndoOptions) (api.Un
 	if err != nil {
 		return result, err
 	}
-	result.Kept = append(result.Kept, plan.Kept...)
 	if options.DryRun {
 		result.Removed, result.Released = append(result.Removed, plan.Remove...), append(result.Released, plan.Unpin...)
+		result.Kept = append(result.Kept, plan.Kept...)
 		for _, image := range plan.Restore {
 			result.Restored = append(result.Restored, image.Name)
 		}
-	} else {
-		err = n.applyUndo(ctx, state, plan, &result)
+	} else if err = n.unpinAndRestore(ctx, state, plan, &result); err == nil {
+		err = n.removeCreated(ctx, state, target, &result)
 	}
+	slices.Sort(result.Removed)
 	result.BytesFreed = garbage.Size(result.Removed)
 	return result, err
 }
@@ -87,7 +91,7 @@ func (n *Node) releaseBefore(version string) (string, error) {
 	return running, nil
 }
 
-func (n *Node) applyUndo(ctx context.Context, state *store.State, plan ledger.Undo, result *api.UndoResult) error {
+func (n *Node) unpinAndRestore(ctx context.Context, state *store.State, plan ledger.Undo, result *api.UndoResult) error {
 	for _, name := range plan.Unpin {
 		record := state.Records[name]
 		if err := n.store.SetLabels(ctx, record, pin.Release(record.Labels)); err != nil && !errdefs.IsNotFound(err) {
@@ -101,17 +105,32 @@ func (n *Node) applyUndo(ctx context.Context, state *store.State, plan ledger.Un
 		}
 		result.Restored = append(result.Restored, image.Name)
 	}
-	for _, name := range plan.Remove {
-		if err := n.store.RemoveImage(ctx, state.Records[name]); err != nil {
-			return fmt.Errorf("%s %w: %w; run it again", name, ErrRemovalFailed, err)
+	return nil
+}
+
+// removeCreated removes one image at a time. The kubelet and others keep working meanwhile, so it
+// looks at the node and plans again before each.
+func (n *Node) removeCreated(ctx context.Context, state *store.State, target ledger.Target, result *api.UndoResult) (err error) {
+	for {
+		if state, err = n.store.RefreshWithLabels(ctx, state); err != nil {
+			return err
 		}
-		result.Removed = append(result.Removed, name)
+		plan, err := ledger.PlanUndo(ctx, state, target)
+		if err != nil {
+			return err
+		}
+		if len(plan.Remove) == 0 {
+			result.Kept = append(result.Kept, plan.Kept...)
+			return errors.Join(plan.Edits.Apply(ctx, n.store), n.store.DropLeases(ctx), n.store.CollectGarbage(ctx))
+		}
+		for _, name := range plan.Remove {
+			if state.Images[name].ID != state.Images[plan.Remove[0]].ID {
+				continue
+			}
+			if err := n.store.RemoveImage(ctx, state.Records[name]); err != nil {
+				return fmt.Errorf("%s %w: %w; run it again", name, ErrRemovalFailed, err)
+			}
+			result.Removed = append(result.Removed, name)
+		}
 	}
-	if err := plan.Edits.Apply(ctx, n.store); err != nil {
-		return err
-	}
-	if err := n.store.DropLeases(ctx); err != nil {
-		return err
-	}
-	return n.store.CollectGarbage(ctx)
 }

@@ -101,6 +101,8 @@ type AuditResult struct {
 	Faults []AuditFault `json:"faults"`
 	// Warnings lists the images that lack layers but are unpacked, and so can run.
 	Warnings []AuditFault `json:"warnings"`
+	// ByNameOnly names the images that the repo cannot serve, whose IDs could not be compared.
+	ByNameOnly []string `json:"byNameOnly"`
 	// LayersHashed is false when layers and staged archives were checked only for their length and end.
 	LayersHashed bool `json:"layersHashed"`
 	// LostPins names the images that we pinned and that the kubelet is free to collect again.

@@ -101,12 +101,18 @@ func (p *undoPlanner) restore(ctx context.Context, name string, n note) error {
 // remove decides on the created names. Tags come first, since an ID stays with a tag that stays.
 func (p *undoPlanner) remove(created []string) {
 	inUse := p.after.NamesInUse()
+	namesByID := map[digest.Digest][]string{}
+	for _, name := range slices.Sorted(maps.Keys(p.after.Images)) {
+		id := p.after.Images[name].ID
+		namesByID[id] = append(namesByID[id], name)
+	}
 	for _, ids := range []bool{false, true} {
 		for _, name := range created {
-			if isID(p.after.Images[name]) != ids {
+			image := p.after.Images[name]
+			if isID(image) != ids {
 				continue
 			}
-			if reason := p.reasonToKeep(p.after.Images[name], inUse); reason != "" {
+			if reason := p.reasonToKeep(image, namesByID[image.ID], inUse); reason != "" {
 				p.keep(name, reason)
 			} else {
 				p.Remove = append(p.Remove, name)
@@ -116,7 +122,7 @@ func (p *undoPlanner) remove(created []string) {
 	slices.Sort(p.Remove)
 }
 
-func (p *undoPlanner) reasonToKeep(image preload.NodeImage, inUse []string) string {
+func (p *undoPlanner) reasonToKeep(image preload.NodeImage, allNames, inUse []string) string {
 	if image.PinnedByOthers {
 		return "pinned by someone else"
 	}
@@ -126,9 +132,9 @@ func (p *undoPlanner) reasonToKeep(image preload.NodeImage, inUse []string) stri
 	if n := noteOf(p.state, image.Name); n.PinnedByName {
 		return "pinned by name"
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.after.Images)) {
+	for _, name := range allNames {
 		switch other := p.after.Images[name]; {
-		case other.ID != image.ID || name == image.Name || slices.Contains(p.Remove, name):
+		case name == image.Name || slices.Contains(p.Remove, name):
 		case other.PinnedByOthers && (isID(other) || strings.Contains(name, "@")):
 			return "pinned by someone else as " + name
 		// The kubelet asks for an image by its ID. Only a name that did without ours can do so again.

@@ -43,7 +43,8 @@ func (l *Loader) nameChanges(step imageplan.Step, target ocispec.Descriptor) []i
 	} else if record.Target.Digest != target.Digest {
 		labels[managedLabel] = "managed"
 		changes = append(changes, images.Image{Name: step.Image.Name, Target: withoutAnnotations(target), Labels: labels})
-	} else if l.Names.Outdated(record.Name, l.Pin) {
+	} else if step.Existing == nil || l.Names.Outdated(record.Name, l.Pin) {
+		// A repair can replace the config, and the name's note then has to be written again.
 		changes = append(changes, images.Image{Name: record.Name, Target: record.Target})
 	}
 	return changes

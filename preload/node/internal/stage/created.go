@@ -59,10 +59,14 @@ func (c createdFiles) save(record string) error {
 func (s *Staging) claim(created createdFiles) (changed bool) {
 	for _, a := range s.archives {
 		for _, f := range a.files() {
-			releases, ours := created[f.nodePath]
-			if (ours || !exists(f.path)) && !slices.Contains(releases, s.release) {
-				created[f.nodePath], changed = append(releases, s.release), true
+			before := created[f.nodePath]
+			if !exists(f.path) {
+				// Earlier claims ended with the file, which Harvester deletes after an upgrade.
+				created[f.nodePath] = []string{s.release}
+			} else if len(before) > 0 && !slices.Contains(before, s.release) {
+				created[f.nodePath] = append(before, s.release)
 			}
+			changed = changed || !slices.Equal(before, created[f.nodePath])
 		}
 	}
 	return changed

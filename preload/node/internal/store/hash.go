@@ -13,8 +13,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
-	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 // hashers is low because the node's workloads need its disk too.
@@ -29,10 +29,16 @@ type Hasher struct {
 
 // Hash reads every layer on the node that the wanted images use or could reuse, and marks in
 // state those that do not match their digests.
-func (h *Hasher) Hash(ctx context.Context, state *State, wanted []api.Image) error {
+func (h *Hasher) Hash(ctx context.Context, state *State, wanted preload.Wanted) error {
+	layers := state.layersFor(wanted.Images)
+	for _, image := range wanted.Unavailable {
+		for _, layer := range state.Images[image.Name].Layers {
+			layers[layer.Digest] = true
+		}
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(hashers)
-	for blob := range state.layersFor(wanted) {
+	for blob := range layers {
 		size, present := state.Blobs[blob]
 		if _, known := h.sound.Load(blob); known || !present {
 			continue

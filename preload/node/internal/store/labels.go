@@ -20,3 +20,16 @@ func (s *Store) SetBlobLabels(ctx context.Context, blob digest.Digest, labels ma
 	_, err := s.content.Update(ctx, content.Info{Digest: blob, Labels: labels}, labelPaths(labels)...)
 	return s.wrap("labelling "+blob.String(), err)
 }
+
+// RefreshWithLabels is a Refresh that also reads the labels of every blob again.
+func (s *Store) RefreshWithLabels(ctx context.Context, earlier *State) (*State, error) {
+	state, err := s.Refresh(ctx, earlier)
+	if err != nil {
+		return nil, err
+	}
+	state.BlobLabels = map[digest.Digest]map[string]string{}
+	return state, s.wrap("listing blobs", s.content.Walk(ctx, func(info content.Info) error {
+		state.BlobLabels[info.Digest] = info.Labels
+		return nil
+	}))
+}

@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"strings"
 	"sync"
 
@@ -71,18 +72,25 @@ func (s *State) dropDamaged() {
 	}
 }
 
-// DiscardDamaged deletes the damaged blobs that a scan found. containerd would otherwise
-// refuse their replacements as duplicates.
-func (s *Store) DiscardDamaged(ctx context.Context, state *State) error {
-	if len(state.Damaged) == 0 {
-		return nil
+// DiscardDamaged deletes the damaged blobs of the wanted images, since containerd would refuse
+// their replacements as duplicates, and returns them. Other damage is left alone: with a manifest
+// would go the sound layers of an image that nobody is going to load again.
+func (s *Store) DiscardDamaged(ctx context.Context, state *State, wanted []api.Image) (map[digest.Digest]bool, error) {
+	damaged := state.layersFor(wanted)
+	for _, image := range wanted {
+		damaged[image.Config.Digest], damaged[image.Manifest.Digest], damaged[image.OriginalManifest.Digest] = true, true, true
+		damaged[state.Images[image.Name].Target.Digest], damaged[state.Images[image.ID.String()].Target.Digest] = true, true
 	}
-	for blob := range state.Damaged {
+	maps.DeleteFunc(damaged, func(blob digest.Digest, _ bool) bool { return !state.Damaged[blob] })
+	if len(damaged) == 0 {
+		return damaged, nil
+	}
+	for blob := range damaged {
 		if err := s.content.Delete(ctx, blob); err != nil && !errdefs.IsNotFound(err) {
-			return s.wrap("discarding "+blob.String(), err)
+			return nil, s.wrap("discarding "+blob.String(), err)
 		}
 	}
-	return s.CollectGarbage(ctx)
+	return damaged, s.CollectGarbage(ctx)
 }
 
 func (s *State) listImages(ctx context.Context) error {
