@@ -85,7 +85,7 @@ func (b *batch) outcome(ctx context.Context, n *nodeRun, run jobs.Run) (result R
 	case container != nil:
 		return resultOf(run.Pod, container), true
 	case !harvester.IsReady(&n.node):
-		return notRun(notReady), true
+		return notRun("%w", ErrNotReady), true
 	case run.State == jobs.Stuck, lacksImage(run.Pod):
 		return notRun("the pod of Job %s did not start: %s", n.job, cmp.Or(b.lastWarning(ctx, run), jobs.PodProblem(run.Pod), "no cause was given")), true
 	case run.State != jobs.Running && run.Pod != nil && run.Pod.Status.Message != "":

@@ -38,13 +38,18 @@ func (m Mirror) Client() (*repo.Client, error) {
 	if _, err := repo.NewClient(m.URL, http.DefaultClient); err != nil {
 		return nil, err
 	}
-	options := httpio.ClientOptions{CAFile: m.CAFile, Origin: m.address()}
-	options.Username, options.Password = m.credentials()
-	httpClient, err := httpio.NewClient(options)
+	httpClient, err := m.HTTPClient()
 	if err != nil {
 		return nil, err
 	}
 	return repo.NewClient(m.address(), httpClient)
+}
+
+// HTTPClient returns a client that trusts the mirror, and gives the credentials to no other server.
+func (m Mirror) HTTPClient() (*http.Client, error) {
+	options := httpio.ClientOptions{CAFile: m.CAFile, Origin: m.address()}
+	options.Username, options.Password = m.credentials()
+	return httpio.NewClient(options)
 }
 
 // address is the mirror's base URL without anything that could be secret.

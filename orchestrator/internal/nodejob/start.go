@@ -2,6 +2,7 @@ package nodejob
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,7 +17,8 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/kube"
 )
 
-const notReady = "the node is not Ready; bring it back, then run this again"
+// ErrNotReady is the result of a node whose kubelet is not healthy.
+var ErrNotReady = errors.New("the node is not Ready; bring it back, then run this again")
 
 // start creates the node's Job, or finishes the node if it cannot have one. An error means that no
 // other node could have a Job either.
@@ -26,7 +28,7 @@ func (b *batch) start(ctx context.Context, n *nodeRun) error {
 	abi, supported := abis[arch]
 	switch {
 	case !harvester.IsReady(&n.node):
-		b.finish(n, notRun(notReady))
+		b.finish(n, notRun("%w", ErrNotReady))
 	case !served || !supported:
 		b.finish(n, notRun("the mirror has no isotool for linux/%s; unpack it from upgrade-repo-linux-%[1]s.tar.gz, and give it to isotool serve with --program", arch))
 	case len(n.images) == 0:

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/stage"
+)
+
+func newUnstageCommand(cluster *connection) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "unstage MIRROR",
+		Short: "Take back what staging added to the nodes",
+		Long: `Remove the images, pins and archives that staging the mirror's release added, and
+nothing else. An image that a container uses stays.
+
+It exits with 3 if an upgrade is running, or if the cluster runs that release.`,
+		Args: cli.NeedArgs(1, "MIRROR"),
+	}
+	verb := addNodeVerbFlags(cmd, cluster)
+	dryRun := cmd.Flags().Bool("dry-run", false, "only tell what it would take back")
+	cmd.RunE = verb.run(func(cmd *cobra.Command, client *stage.Client) (stage.Report, error) {
+		return client.Unstage(cmd.Context(), stage.UnstageOptions{Scope: verb.scope, DryRun: *dryRun})
+	}, func(out *cli.Table, report stage.Report) {
+		if report.DryRun {
+			out.Linef("Nothing was changed.")
+			return
+		}
+		out.Linef("%s is no longer staged on %s.", report.Release, english.Plural(len(report.Nodes), "node", ""))
+	})
+	return cmd
+}
