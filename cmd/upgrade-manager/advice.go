@@ -6,6 +6,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/stage"
 )
 
 // advice returns the next step for a library's error, in terms of this program's flags and verbs.
@@ -21,6 +22,10 @@ func advice(err error) string {
 		return "the cluster needs an ISO at a URL, which `isotool serve` can give it"
 	case checksumConflict:
 		return "then correct --sha512 or the version.yaml"
+	case errors.Is(err, stage.ErrUnknownFrom):
+		return "name it with --from"
+	case errors.Is(err, stage.ErrNotEligible):
+		return "--force stages it all the same"
 	}
 	return ""
 }

@@ -24,6 +24,7 @@ Exit codes: 0 done, 1 could not do it, 2 wrong usage, 3 the answer is no.`,
 	cluster.addFlags(root)
 	root.AddCommand(newRunCommand(cluster), newStartCommand(cluster), newStatusCommand(cluster), newResumeCommand(cluster), newMultusSkipCommand())
 	root.AddCommand(newPreflightCommand(cluster))
+	root.AddCommand(newStageCommand(cluster), newAuditCommand(cluster), newCleanupCommand(cluster), newUnstageCommand(cluster))
 	cli.Advise(root, advice)
 	return root
 }
