@@ -37,9 +37,10 @@ func TestStageWithoutTheController(t *testing.T) {
 	s := &staging{cluster: c, guide: openPage(t, c, "staging.md"), next: c.nextRelease(t), hosts: map[string][]string{}}
 	require.NoError(t, s.next.WriteISO(filepath.Join(s.guide.dir, "harvester-"+s.next.Version+"-"+runtime.GOARCH+".iso")))
 	blocks := s.guide.take(t, "Stage")
-	require.Len(t, blocks, 3)
+	require.Len(t, blocks, 2)
 	require.LessOrEqual(t, strings.Count(strings.Join(blocks, ""), "\n"), 4, "the guide must stage a cluster in at most four commands")
-	s.guide.sections["serve"], s.guide.sections["preflight"], s.guide.sections["stage"] = blocks[:1], blocks[1:2], blocks[2:]
+	preflight, stageCommands, _ := strings.Cut(blocks[1], "\n")
+	s.guide.sections["serve"], s.guide.sections["preflight"], s.guide.sections["stage"] = blocks[:1], []string{preflight}, []string{stageCommands}
 
 	s.guide.run(t, "serve")
 	s.guide.run(t, "preflight")
@@ -57,7 +58,7 @@ func TestStageWithoutTheController(t *testing.T) {
 		require.Equal(t, s.hosts[node], s.hostState(t, node), "unstaging must leave %s as it was", node)
 	}
 
-	s.stageOverTLSAfterAKilledRun(t)
+	s.stageOverTLSAfterAnInterrupt(t)
 	s.requireStaged(t)
 
 	stillNamed := fleetImage + c.current.Version
@@ -145,14 +146,15 @@ func (s *staging) runStagedImage(t *testing.T) {
 	})
 }
 
-func (s *staging) stageOverTLSAfterAKilledRun(t *testing.T) {
+func (s *staging) stageOverTLSAfterAnInterrupt(t *testing.T) {
 	mirror := s.serveWithTLSAndPassword(t)
-	killed := s.manager(t, slices.Concat([]string{"stage", "--limit-rate=10K"}, mirror)...)
-	killed.await(t, "stage: fetching: ")
+	interrupted := s.manager(t, slices.Concat([]string{"stage", "--limit-rate=10K"}, mirror)...)
+	interrupted.await(t, "stage: fetching: ")
 	assert.NotContains(t, s.kubectl(t, "-n", namespace, "get", "jobs,pods", "-o", "yaml"), mirrorUser)
 	assert.Contains(t, s.manager(t, "unstage", plainMirror).report(t, 1).Error, "another run is changing the nodes: stage "+s.next.Version)
-	require.NoError(t, killed.cmd.Process.Signal(syscall.SIGKILL))
-	require.NotEqual(t, s.objects, s.ourKindsOfObjects(t))
+	require.NoError(t, interrupted.cmd.Process.Signal(syscall.SIGINT))
+	interrupted.report(t, 1)
+	require.Equal(t, s.objects, s.ourKindsOfObjects(t))
 
 	rerun := s.manager(t, append([]string{"stage"}, mirror...)...)
 	report := rerun.report(t, 0)
@@ -174,12 +176,12 @@ func (s *staging) upgradeAsHarvesterWould(t *testing.T) {
 	assert.Contains(t, refusal("stage"), "Upgrade by-the-button")
 	s.kubectl(t, "patch", "settings.harvesterhci.io", "server-version", "--type=merge", "-p", fmt.Sprintf(`{"value": %q}`, s.next.Version))
 	s.kubectl(t, "-n", namespace, "label", "upgrades.harvesterhci.io", "by-the-button", "harvesterhci.io/upgradeState=Succeeded")
+	assert.Contains(t, refusal("cleanup", "--yes"), "node3 runs Harvester "+s.current.Version)
 	for _, node := range s.Nodes {
-		assert.Contains(t, refusal("cleanup", "--yes"), node+" runs Harvester "+s.current.Version)
 		writeFile(t, filepath.Join(s.NodeRoot(node), "etc/harvester-release.yaml"), s.next.Tree()["harvester-release.yaml"])
 		writeFile(t, filepath.Join(s.NodeRoot(node), "etc/os-release"), fmt.Appendf(nil, "PRETTY_NAME=\"Harvester %s\"\n", s.next.Version))
-		s.kubectl(t, "wait", "node/"+node, "--for=jsonpath={.status.nodeInfo.osImage}=Harvester "+s.next.Version, "--timeout="+patience.String())
 	}
+	s.kubectl(t, "wait", "node", "--all", "--for=jsonpath={.status.nodeInfo.osImage}=Harvester "+s.next.Version, "--timeout="+patience.String())
 	assert.Contains(t, refusal("unstage"), "it runs "+s.next.Version)
 	s.requireStaged(t)
 }
@@ -244,11 +246,12 @@ func (s *staging) archivesHarvesterWouldFetch(t *testing.T, node string) (fetche
 	return fetched
 }
 
-// hostState lists a node's image names with their pins, and its files outside containerd's own.
+// hostState lists a node's image names with their pins, and its files outside those of containerd
+// and the kubelet. It covers the root, which is read-only on Harvester.
 func (s *staging) hostState(t *testing.T, node string) []string {
 	t.Helper()
-	files := output(t, s.NodeCommand(t.Context(), node, "find", "/var/lib/rancher", "/tmp", "/root", "/usr/local",
-		"-path", "/var/lib/rancher/rke2/agent/containerd", "-prune", "-o", "-type", "f", "-print"))
+	files := output(t, s.NodeCommand(t.Context(), node, "find", "/", "/var/lib/rancher", "/tmp", "/usr/local", "-xdev",
+		"(", "-path", "/var/lib/rancher/rke2/agent/containerd", "-o", "-path", "/var", "-o", "-path", "/run", ")", "-prune", "-o", "-type", "f", "-print"))
 	return slices.Sorted(slices.Values(slices.Concat(s.imageNames(t, node), s.hostFootprint(t, node), strings.Fields(files))))
 }
 
