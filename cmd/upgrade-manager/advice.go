@@ -23,7 +23,7 @@ func advice(err error) string {
 	case checksumConflict:
 		return "then correct --sha512 or the version.yaml"
 	case errors.Is(err, stage.ErrUnknownFrom):
-		return "name it with --from"
+		return "name it with --from, or give --from all-previous"
 	case errors.Is(err, stage.ErrNotEligible):
 		return "--force stages it all the same"
 	}

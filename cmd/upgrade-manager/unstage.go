@@ -15,13 +15,17 @@ func newUnstageCommand(cluster *connection) *cobra.Command {
 		Long: `Remove the images, pins and archives that staging the mirror's release added, and
 nothing else. An image that a container uses stays.
 
-It exits with 3 if an upgrade is running, or if the cluster runs that release.`,
+It exits with 3 if an upgrade is running, if the cluster runs that release, or if
+a node would lose an image that a workload or VM names.`,
 		Args: cli.NeedArgs(1, "MIRROR"),
 	}
 	verb := addNodeVerbFlags(cmd, cluster)
-	dryRun := cmd.Flags().Bool("dry-run", false, "only tell what it would take back")
+	var options stage.UnstageOptions
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only tell what it would take back")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "also take back the images that workloads name")
 	cmd.RunE = verb.run(func(cmd *cobra.Command, client *stage.Client) (stage.Report, error) {
-		return client.Unstage(cmd.Context(), stage.UnstageOptions{Scope: verb.scope, DryRun: *dryRun})
+		options.Scope = verb.scope
+		return client.Unstage(cmd.Context(), options)
 	}, func(out *cli.Table, report stage.Report) {
 		if report.DryRun {
 			out.Linef("Nothing was changed.")

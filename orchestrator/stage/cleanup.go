@@ -56,21 +56,14 @@ func (r *run) cleanUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	named, err := r.namedImages(ctx)
-	if err != nil {
-		return err
-	}
 	args := []string{"cleanup", "--plan", nodejob.File(planFile), "--workload-images", nodejob.File(workloadsFile), "--unstage", "--output", "json"}
 	if !r.report.DryRun {
 		args = append(args, "--yes")
 	}
 	err = r.onNodes(ctx, nodejob.Task{
 		Name: "cleanup", Nodes: r.chosen, Timeout: nodeTimeout, Guard: r.noUpgradeRuns,
-		Args: func(string) []string { return r.runner.NodeVerb(args...) },
-		Files: map[string][]byte{
-			planFile:      plan,
-			workloadsFile: []byte("# The images that the cluster's workloads name.\n" + strings.Join(named, "\n") + "\n"),
-		},
+		Args:  func(string) []string { return r.runner.NodeVerb(args...) },
+		Files: map[string][]byte{planFile: plan}, FreshFiles: r.listNamedImages,
 	}, r.judgeCleanup)
 	if err != nil {
 		return err
@@ -78,14 +71,18 @@ func (r *run) cleanUp(ctx context.Context) error {
 	return r.accountForOtherNodes(ctx)
 }
 
-// namedImages adds the images of pods to those of workloads, because a pod that has no owner and
+// listNamedImages adds the images of pods to those of workloads, because a pod that has no owner and
 // waits to be scheduled has no container on any node.
-func (r *run) namedImages(ctx context.Context) ([]string, error) {
+func (r *run) listNamedImages(ctx context.Context) (map[string][]byte, error) {
 	ofPods, err := inuse.PodImages(ctx, r.runner.Client)
 	if err != nil {
 		return nil, err
 	}
-	return inuse.Images(ctx, r.runner.Client, ofPods...)
+	named, err := inuse.Images(ctx, r.runner.Client, ofPods...)
+	if err != nil {
+		return nil, err
+	}
+	return map[string][]byte{workloadsFile: []byte("# The images that the cluster's workloads name.\n" + strings.Join(named, "\n") + "\n")}, nil
 }
 
 func (r *run) judgeCleanup(result nodejob.Result, node *NodeResult) {

@@ -7,57 +7,91 @@ import (
 	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/nodedisk"
 )
-
-// The annotation with which Harvester skips its flat disk check.
-const skipDiskCheck = "harvesterhci.io/skipGarbageCollectionThresholdCheck"
 
 // nextSteps leads from the staged cluster through Harvester's own upgrade.
 func (s *staging) nextSteps(ctx context.Context) []Step {
-	release, mirror := s.report.Release, s.runner.Mirror
-	var steps []Step
-	if mirror.CAFile != "" {
-		steps = append(steps, Step{Text: "Harvester downloads the ISO from the mirror, so add the mirror's CA to Harvester's setting additional-ca."})
+	s.progress("", "asking the mirror for its Version")
+	status, err := s.mirror.Status(ctx)
+	if err != nil {
+		s.warn("the mirror did not tell whether it wants a password: %v", err)
 	}
-	if status, err := s.mirror.Status(ctx); err == nil && status.NeedsPassword {
-		steps = append(steps, Step{Text: "The Version holds no password, so serve the ISO without one while Harvester downloads it."})
+	steps := []Step{{
+		Text:    "On the day, check that the nodes are still staged and that the cluster is fit.",
+		Command: s.command("audit", status.NeedsPassword) + "\n" + s.command("preflight", status.NeedsPassword),
+	}}
+	if status.NeedsPassword {
+		steps = append(steps, Step{Text: "The Version holds no password, so run the mirror without --htpasswd while Harvester downloads the ISO."})
 	}
-	return append(steps,
-		s.versionStep(ctx),
-		Step{Text: "On the day, check that the nodes are still staged and that the cluster is fit.", Command: s.command("audit") + "\n" + s.command("preflight")},
-		s.startStep(),
-		Step{Text: fmt.Sprintf("Once every node runs %s, remove the old images and release the pins, which Harvester never does.", release), Command: s.command("cleanup") + " --yes"},
-	)
+	if strings.HasPrefix(s.mirror.URL(), "https:") && s.runner.Mirror.CAFile != "" {
+		steps = append(steps, s.trustStep())
+	}
+	steps = append(steps, s.versionStep(ctx))
+	steps = append(steps, s.startSteps()...)
+	return append(steps, Step{
+		Text:    fmt.Sprintf("Once every node runs %s, remove the old images and release the pins, which Harvester never does.", s.report.Release),
+		Command: s.command("cleanup", status.NeedsPassword) + " --yes",
+	})
 }
 
+// trustStep follows harvester/harvester. From v1.7.0 CDI's importer downloads the ISO
+// (pkg/controller/master/upgrade/upgrade_repo.go), and only from v1.9.0-rc1 is it given the setting
+// additional-ca (pkg/image/cdi/cdi.go).
+func (s *staging) trustStep() Step {
+	if running := s.report.Running; metadata.CompareVersions(running, "v1.7.0-rc1") >= 0 && metadata.CompareVersions(running, "v1.9.0-rc1") < 0 {
+		return Step{Text: fmt.Sprintf("Harvester %s downloads the ISO without its setting additional-ca, so it will not trust the mirror's CA. "+
+			"Run the mirror without TLS for that download, and change https to http in the Version below.", running)}
+	}
+	return Step{Text: "Harvester downloads the ISO from the mirror, so add the mirror's CA to Harvester's setting additional-ca."}
+}
+
+// versionStep is for the day too, because a cluster that reaches the upgrade checker can replace
+// its Versions once an hour (pkg/controller/master/upgrade/version_syncer.go).
 func (s *staging) versionStep(ctx context.Context) Step {
-	s.progress("", "asking the mirror for its Version")
-	version, err := fetch.Resolve(ctx, s.http, s.mirror.URL()+"/version.yaml", fetch.Checksums{})
+	version, err := fetch.LoadVersion(ctx, s.http, s.mirror.URL()+"/version.yaml")
 	var manifest []byte
 	if err == nil {
 		manifest, err = version.Render()
 	}
 	if err != nil {
 		s.warn("the mirror gave no Version: %v", err)
-		return Step{Text: fmt.Sprintf("Create the Version %s, with the URL of the release's ISO.", s.report.Release)}
+		return Step{Text: fmt.Sprintf("Create the Version %s in %s, with the ISO's URL as isoURL and its SHA-512 as isoChecksum.", s.report.Release, harvester.Namespace)}
 	}
-	return Step{Text: fmt.Sprintf("Offer %s to Harvester. The mirror must run while Harvester downloads the ISO.", version.Name), Command: piped("apply", string(manifest))}
+	return Step{
+		Text: fmt.Sprintf("Offer %s to Harvester just before you upgrade, since its hourly upgrade check can replace the Version. "+
+			"The mirror must run while Harvester downloads the ISO.", version.Name),
+		Command: piped("apply", string(manifest)),
+	}
 }
 
-func (s *staging) startStep() Step {
-	const preload = " Leave the image preload on in the setting upgrade-config: it skips what is staged, and fills any gap."
-	button := fmt.Sprintf("Press Upgrade on Harvester's dashboard, and choose %s.", s.report.Release)
-	switch {
-	case s.wayPast == "":
-		return Step{Text: button + preload}
-	case strings.HasSuffix(s.wayPast, "on the Upgrade"):
-		return Step{
-			Text:    "Start the upgrade with this in place of the Upgrade button, since Harvester's disk check counts the staged release twice." + preload,
-			Command: piped("create", fmt.Sprintf(upgradeManifest, harvester.Namespace, skipDiskCheck, s.report.Release)),
-		}
+// startSteps start the upgrade, past Harvester's disk check if that will refuse the staged cluster.
+func (s *staging) startSteps() []Step {
+	const (
+		countsTwice = "Harvester's disk check counts the staged release twice"
+		preload     = " Leave the image preload on in the setting upgrade-config: it skips what is staged, and fills any gap."
+	)
+	release := s.report.Release
+	button := Step{Text: fmt.Sprintf("Press Upgrade on Harvester's dashboard, and choose %s.", release) + preload}
+	if s.wayPast == "" {
+		return []Step{button}
 	}
-	return Step{Text: fmt.Sprintf("To get past Harvester's disk check, %s. %s%s", s.wayPast, button, preload)}
+	switch nodedisk.SkipAnnotationKind(s.report.Running) {
+	case harvester.Upgrades.GVK.Kind:
+		return []Step{{
+			Text:    countsTwice + ", so start the upgrade with this in place of the Upgrade button." + preload,
+			Command: piped("create", fmt.Sprintf(upgradeManifest, harvester.Namespace, nodedisk.SkipAnnotation, release)),
+		}}
+	case harvester.Versions.GVK.Kind:
+		return []Step{{
+			Text: countsTwice + ", so turn it off.",
+			Command: fmt.Sprintf("kubectl -n %s annotate --overwrite versions.harvesterhci.io %s %s=true",
+				harvester.Namespace, shellQuote(release), nodedisk.SkipAnnotation),
+		}, button}
+	}
+	return []Step{{Text: fmt.Sprintf("%s. To get past it, %s.", countsTwice, s.wayPast)}, button}
 }
 
 const upgradeManifest = `apiVersion: harvesterhci.io/v1beta1
@@ -76,11 +110,15 @@ func piped(verb, manifest string) string {
 	return fmt.Sprintf("kubectl %s -f - <<'EOF'\n%sEOF", verb, manifest)
 }
 
-// command returns an upgrade-manager command for this mirror. It has no credentials.
-func (s *staging) command(verb string) string {
+// command returns an upgrade-manager command for this mirror. It never holds the password.
+func (s *staging) command(verb string, needsPassword bool) string {
+	mirror := s.runner.Mirror
 	words := []string{"upgrade-manager", verb, shellQuote(s.mirror.URL())}
-	if file := s.runner.Mirror.CAFile; file != "" {
-		words = append(words, "--ca-file", shellQuote(file))
+	if mirror.CAFile != "" {
+		words = append(words, "--ca-file", shellQuote(mirror.CAFile))
+	}
+	if username, _ := mirror.Credentials(); needsPassword {
+		words = append(words, "--username", shellQuote(username), "--password-file", "FILE")
 	}
 	return strings.Join(words, " ")
 }

@@ -96,14 +96,21 @@ func (r *run) exclusively(ctx context.Context, purpose string, work func(context
 	return errors.Join(work(locked), lock.Release(ctx))
 }
 
-// onNodes runs the task, and records what judge makes of each node's result.
+// nodesStillOK returns the chosen nodes that have passed every step so far.
+func (r *run) nodesStillOK() harvester.Nodes {
+	ok := r.report.nodesWith(OK)
+	return slices.DeleteFunc(slices.Clone(r.chosen), func(node corev1.Node) bool { return !slices.Contains(ok, node.Name) })
+}
+
+// onNodes runs the task, and records each node's result. judge, if set, may revise the result of a
+// node that has not failed.
 func (r *run) onNodes(ctx context.Context, task nodejob.Task, judge func(nodejob.Result, *NodeResult)) error {
 	task.Concurrency, task.Lock = r.scope.concurrency(), r.lock
 	task.OnProgress = func(node, activity string) { r.progress(node, task.Name+": "+activity) }
 	reported := map[string]bool{}
 	task.OnResult = func(result nodejob.Result) {
 		node := describe(result)
-		if node.Result != Failed {
+		if node.Result != Failed && judge != nil {
 			judge(result, &node)
 		}
 		if node.Result == Failed {

@@ -146,15 +146,13 @@ func (s *staging) predictHarvestersCheck() {
 }
 
 func (s *staging) load(ctx context.Context) error {
-	fitting := s.report.nodesWith(OK)
-	nodes := slices.DeleteFunc(slices.Clone(s.chosen), func(node corev1.Node) bool { return !slices.Contains(fitting, node.Name) })
 	flags := []string{"--limit-rate", strconv.FormatInt(s.options.BytesPerSecond, 10)}
 	if s.options.Deep {
 		flags = append(flags, "--deep")
 	}
 	// There is no timeout, since a slow link can take days. isotool gives up if nothing moves.
 	return s.onNodes(ctx, nodejob.Task{
-		Name: "stage", Nodes: nodes, Guard: s.noUpgradeRuns,
+		Name: "stage", Nodes: s.nodesStillOK(), Guard: s.noUpgradeRuns,
 		Args: func(node string) []string { return s.preloadArgs(node, flags...) },
-	}, func(nodejob.Result, *NodeResult) {})
+	}, nil)
 }

@@ -79,11 +79,24 @@ func New(t testing.TB, objects ...Object) client.WithWatch {
 			built[id] = object.empty()
 			builder.WithObjects(built[id])
 		}
-		var fields map[string]any
-		require.NoError(t, yaml.Unmarshal([]byte("{"+object.Fields+"}"), &fields), id)
-		merge(built[id].Object, fields)
+		object.mergeInto(t, built[id])
 	}
 	return builder.Build()
+}
+
+// Build returns the object, for a test that creates it later.
+func (o Object) Build(t testing.TB) *unstructured.Unstructured {
+	t.Helper()
+	object := o.empty()
+	o.mergeInto(t, object)
+	return object
+}
+
+func (o Object) mergeInto(t testing.TB, object *unstructured.Unstructured) {
+	t.Helper()
+	var fields map[string]any
+	require.NoError(t, yaml.Unmarshal([]byte("{"+o.Fields+"}"), &fields), o.Kind+" "+o.Key)
+	merge(object.Object, fields)
 }
 
 func (o Object) empty() *unstructured.Unstructured {

@@ -18,7 +18,8 @@ const (
 	// minFreeBeforeV15 is the free space that versions before v1.5 want as well.
 	minFreeBeforeV15 = 30 << 30
 
-	skipAnnotation    = `harvesterhci.io/skipGarbageCollectionThresholdCheck: "true"`
+	// SkipAnnotation turns the flat estimate off when it is "true".
+	SkipAnnotation    = "harvesterhci.io/skipGarbageCollectionThresholdCheck"
 	minFreeAnnotation = "harvesterhci.io/minFreeDiskSpaceGB"
 )
 
@@ -55,13 +56,22 @@ func PredictFlatCheck(running string, root FileSystem, added int64) FlatVerdict 
 // WayPastFlatCheck tells the operator of the given Harvester version how to get past its flat
 // estimate. A development build counts as the newest version.
 func WayPastFlatCheck(running string) string {
+	if kind := SkipAnnotationKind(running); kind != "" {
+		return fmt.Sprintf(`put the annotation %s: "true" on the %s`, SkipAnnotation, kind)
+	}
+	return fmt.Sprintf("free disk space, or upgrade without staging, since no annotation turns this check off in Harvester %s", running)
+}
+
+// SkipAnnotationKind returns the kind of object from which the given Harvester version reads
+// SkipAnnotation, or "" if it does not know the annotation.
+func SkipAnnotationKind(running string) string {
 	switch {
 	case isBefore(running, "1.5.0"):
-		return fmt.Sprintf("free disk space, or upgrade without staging, since no annotation turns this check off in Harvester %s", running)
+		return ""
 	case isBefore(running, "1.5.1"):
-		return "put the annotation " + skipAnnotation + " on the Version"
+		return "Version"
 	}
-	return "put the annotation " + skipAnnotation + " on the Upgrade"
+	return "Upgrade"
 }
 
 // isBefore counts a release candidate as its release.

@@ -58,6 +58,9 @@ func (b *batch) follow(ctx context.Context, runs map[string]jobs.Run) {
 		}
 		if errors.Is(result.Err, errSeeLog) {
 			result.Err = fmt.Errorf("the pod ended with exit code %d: %s", terminated(run.Pod).ExitCode, lastLine(result.Log))
+			if b.programs[n.node.Status.NodeInfo.Architecture].dynamic {
+				result.Err = fmt.Errorf("%w; the mirror's isotool is linked dynamically, so try one built with CGO_ENABLED=0", result.Err)
+			}
 		}
 		b.remove(ctx, n, run)
 		b.finish(n, result)

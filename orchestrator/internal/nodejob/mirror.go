@@ -48,7 +48,7 @@ func (m Mirror) Client() (*repo.Client, error) {
 // HTTPClient returns a client that trusts the mirror, and gives the credentials to no other server.
 func (m Mirror) HTTPClient() (*http.Client, error) {
 	options := httpio.ClientOptions{CAFile: m.CAFile, Origin: m.address()}
-	options.Username, options.Password = m.credentials()
+	options.Username, options.Password = m.Credentials()
 	return httpio.NewClient(options)
 }
 
@@ -62,7 +62,8 @@ func (m Mirror) address() string {
 	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: base}).String()
 }
 
-func (m Mirror) credentials() (username, password string) {
+// Credentials returns those in the URL, or else those in the fields.
+func (m Mirror) Credentials() (username, password string) {
 	if parsed, err := url.Parse(m.URL); err == nil && parsed.User != nil {
 		password, _ = parsed.User.Password()
 		return parsed.User.Username(), password
@@ -80,7 +81,7 @@ func (m Mirror) secretData() (map[string][]byte, error) {
 		}
 		data[caKey] = certificates
 	}
-	if username, password := m.credentials(); username != "" {
+	if username, password := m.Credentials(); username != "" {
 		data[usernameKey], data[passwordKey] = []byte(username), []byte(password)
 		// curl reads the credentials from a file, since every user of a host can read command lines.
 		request := http.Request{Header: http.Header{}}
@@ -94,6 +95,8 @@ func (m Mirror) secretData() (map[string][]byte, error) {
 type program struct {
 	url    string
 	digest digest.Digest
+	// dynamic says that it needs the libraries of the machine that built it.
+	dynamic bool
 }
 
 // programs returns the mirror's builds for Linux, by architecture.
@@ -112,7 +115,7 @@ func (m Mirror) programs(ctx context.Context) (map[string]program, error) {
 	programs := map[string]program{}
 	for _, build := range listed.Programs {
 		if build.OS == "linux" && build.Digest.Validate() == nil && build.Digest.Algorithm() == digest.SHA256 {
-			programs[build.Architecture] = program{url: m.address() + path.Clean("/"+build.Path), digest: build.Digest}
+			programs[build.Architecture] = program{url: m.address() + path.Clean("/"+build.Path), digest: build.Digest, dynamic: build.Dynamic}
 		}
 	}
 	return programs, nil

@@ -59,6 +59,9 @@ type Task struct {
 	Args func(node string) []string
 	// Files holds further input by name, up to 1 MiB in all. See File.
 	Files map[string][]byte
+	// FreshFiles, if set, gives more Files each time that Jobs are about to start, for input that
+	// must not be as old as the task. An error ends the task.
+	FreshFiles func(context.Context) (map[string][]byte, error)
 	// Concurrency is how many nodes work at once. Zero means all.
 	Concurrency int
 	// Timeout bounds the time that one node may take. Zero means no limit.

@@ -92,9 +92,7 @@ func (b *batch) prepare(ctx context.Context) (err error) {
 	if b.secretData, err = b.Mirror.secretData(); err != nil {
 		return err
 	}
-	for name, content := range b.task.Files {
-		b.secretData[filePrefix+name] = content
-	}
+	b.addFiles(b.task.Files)
 	running, err := runningImages(ctx, b.Client)
 	if err != nil {
 		return err
@@ -108,6 +106,12 @@ func (b *batch) prepare(ctx context.Context) (err error) {
 	}
 	b.lastAnswer = time.Now()
 	return nil
+}
+
+func (b *batch) addFiles(files map[string][]byte) {
+	for name, content := range files {
+		b.secretData[filePrefix+name] = content
+	}
 }
 
 // step looks at the running Jobs and starts further ones. It reports whether every node is done.
@@ -131,12 +135,8 @@ func (b *batch) step(ctx context.Context) (bool, error) {
 	}
 	b.lastAnswer = time.Now()
 	b.follow(ctx, runs)
-	for _, n := range b.nodes {
-		if n.result == nil && n.job == "" && (b.task.Concurrency <= 0 || len(b.running()) < b.task.Concurrency) {
-			if err := b.start(ctx, n); err != nil {
-				return false, err
-			}
-		}
+	if err := b.startWaiting(ctx); err != nil {
+		return false, err
 	}
 	return !slices.ContainsFunc(b.nodes, func(n *nodeRun) bool { return n.result == nil }), nil
 }

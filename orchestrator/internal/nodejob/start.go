@@ -20,6 +20,28 @@ import (
 // ErrNotReady is the result of a node whose kubelet is not healthy.
 var ErrNotReady = errors.New("the node is not Ready; bring it back, then run this again")
 
+// startWaiting starts as many of the waiting nodes as the task's concurrency allows.
+func (b *batch) startWaiting(ctx context.Context) error {
+	stale := b.task.FreshFiles != nil
+	for _, n := range b.nodes {
+		if n.result != nil || n.job != "" || b.task.Concurrency > 0 && len(b.running()) >= b.task.Concurrency {
+			continue
+		}
+		if stale {
+			files, err := b.task.FreshFiles(ctx)
+			if err != nil {
+				return err
+			}
+			b.addFiles(files)
+			stale = false
+		}
+		if err := b.start(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // start creates the node's Job, or finishes the node if it cannot have one. An error means that no
 // other node could have a Job either.
 func (b *batch) start(ctx context.Context, n *nodeRun) error {
