@@ -71,14 +71,9 @@ func (r *run) cleanUp(ctx context.Context) error {
 	return r.accountForOtherNodes(ctx)
 }
 
-// listNamedImages adds the images of pods to those of workloads, because a pod that has no owner and
-// waits to be scheduled has no container on any node.
+// listNamedImages is called before each node, since workloads change while a large cluster is cleaned up.
 func (r *run) listNamedImages(ctx context.Context) (map[string][]byte, error) {
-	ofPods, err := inuse.PodImages(ctx, r.runner.Client)
-	if err != nil {
-		return nil, err
-	}
-	named, err := inuse.Images(ctx, r.runner.Client, ofPods...)
+	named, err := inuse.Images(ctx, r.runner.Client)
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func (c *Client) Unstage(ctx context.Context, options UnstageOptions) (Report, e
 func (r *run) unstage(ctx context.Context, force bool) (err error) {
 	var named []string
 	if !force {
-		if named, err = inuse.Images(ctx, r.runner.Client); err != nil {
+		if named, err = inuse.ImagesForAnyNode(ctx, r.runner.Client); err != nil {
 			return err
 		}
 	}

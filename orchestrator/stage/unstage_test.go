@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -20,7 +21,9 @@ func TestUnstageRefusesOnceAnyPartRunsTheRelease(t *testing.T) {
 }
 
 func TestUnstageLeavesANodeThatWouldLoseAWorkloadsImage(t *testing.T) {
-	clusterTest(t, plainMirror, objects{deployment("fleet", "rancher/fleet:v0.15.0")}, func(t *testing.T, c *cluster) {
+	// The node that runs a bare pod keeps its image by itself, and no other node needs it.
+	barePod := fakecluster.Object{Kind: "Pod", Key: "apps/trial", Fields: "spec: {containers: [{image: 'rancher/other:v1'}]}"}
+	clusterTest(t, plainMirror, objects{deployment("fleet", "rancher/fleet:v0.15.0"), barePod}, func(t *testing.T, c *cluster) {
 		c.on("plan", "node2", func(o *outcome) { o.prints(api.UndoResult{Removed: []string{"docker.io/rancher/other:v1"}}) })
 		report, err := c.Unstage(t.Context(), UnstageOptions{})
 		require.ErrorIs(t, err, ErrNodesRefused)

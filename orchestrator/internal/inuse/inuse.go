@@ -51,7 +51,17 @@ var workloadKinds = []workloadKind{
 // Images returns the sorted full names of the images that the workloads and VMs name, together
 // with the extra names. It fails if any list cannot be read, rather than return too few.
 func Images(ctx context.Context, reader client.Reader, extra ...string) ([]string, error) {
-	all, err := Workloads(ctx, reader)
+	return imagesOf(ctx, reader, workloadKinds, extra)
+}
+
+// ImagesForAnyNode is Images without the bare pods, which never move to another node.
+func ImagesForAnyNode(ctx context.Context, reader client.Reader) ([]string, error) {
+	kinds := slices.DeleteFunc(slices.Clone(workloadKinds), func(kind workloadKind) bool { return kind.gvk.Kind == "Pod" })
+	return imagesOf(ctx, reader, kinds, nil)
+}
+
+func imagesOf(ctx context.Context, reader client.Reader, kinds []workloadKind, extra []string) ([]string, error) {
+	all, err := workloadsOf(ctx, reader, kinds)
 	if err != nil {
 		return nil, fmt.Errorf("find the images that cleanup must keep: %w", err)
 	}
@@ -70,8 +80,12 @@ func Images(ctx context.Context, reader client.Reader, extra ...string) ([]strin
 // Workloads returns the workloads and VMs that may still start a pod. It fails if any list cannot
 // be read.
 func Workloads(ctx context.Context, reader client.Reader) ([]workloads.Workload, error) {
+	return workloadsOf(ctx, reader, workloadKinds)
+}
+
+func workloadsOf(ctx context.Context, reader client.Reader, kinds []workloadKind) ([]workloads.Workload, error) {
 	var all []workloads.Workload
-	for _, kind := range workloadKinds {
+	for _, kind := range kinds {
 		err := harvester.Kind[harvester.Object]{GVK: kind.gvk}.Each(ctx, reader, func(object *unstructured.Unstructured) error {
 			if kind.isHistory != nil && kind.isHistory(object) {
 				return nil
