@@ -52,6 +52,6 @@ func TestAuditNoticesANodeAddedSinceStaging(t *testing.T) {
 		c.on("audit", "node4", func(o *outcome) { o.exitCode, o.report.Faults = 3, 9 })
 		_, err = c.Audit(t.Context(), AuditOptions{})
 		require.ErrorIs(t, err, ErrNodesRefused)
-		assert.EqualError(t, err, "the answer is no on node4")
+		assert.EqualError(t, err, "the answer is no on node4 (9 of 9 images are missing or damaged; stage it again)")
 	})
 }

@@ -3,6 +3,7 @@ package stage
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
@@ -77,15 +78,24 @@ func (r Report) verdict() error {
 	refused, failed := r.nodesWith(Refused), r.nodesWith(Failed)
 	switch {
 	case len(refused) > 0 && len(failed) > 0:
-		return fmt.Errorf("%w on %s, and the work failed on %s", ErrNodesRefused, namelist.Join(refused), namelist.Join(failed))
+		return fmt.Errorf("%w on %s, and the work failed on %s", ErrNodesRefused, r.withCause(refused), r.withCause(failed))
 	case len(refused) > 0:
-		return fmt.Errorf("%w on %s", ErrNodesRefused, namelist.Join(refused))
+		return fmt.Errorf("%w on %s", ErrNodesRefused, r.withCause(refused))
 	case len(failed) > 0:
-		return fmt.Errorf("%w on %s", ErrNodesFailed, namelist.Join(failed))
+		return fmt.Errorf("%w on %s", ErrNodesFailed, r.withCause(failed))
 	case len(r.Nodes) == 0:
 		return errors.New("no node was looked at")
 	}
 	return nil
+}
+
+// withCause names the nodes, and gives the message of the first.
+func (r Report) withCause(names []string) string {
+	cause := r.Nodes[slices.IndexFunc(r.Nodes, func(node NodeResult) bool { return node.Name == names[0] })].Message
+	if len(names) > 1 {
+		cause = names[0] + ": " + cause
+	}
+	return fmt.Sprintf("%s (%s)", namelist.Join(names), cause)
 }
 
 func lastLines(text string, count int) string {

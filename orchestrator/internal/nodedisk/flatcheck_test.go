@@ -20,9 +20,9 @@ func TestStagedBytesCountTwiceInTheFlatCheck(t *testing.T) {
 func TestTheWayPastDependsOnTheRunningVersion(t *testing.T) {
 	for running, want := range map[string]string{
 		"v1.3.2": "no annotation", "v1.4.3": "no annotation", "v1.4-head": "no annotation",
-		"v1.5.0-rc2": skipAnnotation + " on the Version", "v1.5.0": skipAnnotation + " on the Version",
-		"v1.5.1": skipAnnotation + " on the Upgrade", "v1.10.0": skipAnnotation + " on the Upgrade",
-		"master-head": skipAnnotation + " on the Upgrade",
+		"v1.5.0-rc2": SkipAnnotation + `: "true"` + " on the Version", "v1.5.0": SkipAnnotation + `: "true"` + " on the Version",
+		"v1.5.1": SkipAnnotation + `: "true"` + " on the Upgrade", "v1.10.0": SkipAnnotation + `: "true"` + " on the Upgrade",
+		"master-head": SkipAnnotation + `: "true"` + " on the Upgrade",
 	} {
 		verdict := PredictFlatCheck(running, gibibytes(100, 70), 5<<30)
 		assert.Contains(t, verdict.Refusal, "88.0% full", running)

@@ -113,6 +113,8 @@ func resultOf(pod *corev1.Pod, container *corev1.ContainerStateTerminated) Resul
 		result.Err = errors.New(result.Report.Message)
 	case result.ExitCode == exitBootstrap:
 		return notRun("%w", newFetchError(message))
+	case container.Reason == "Unknown":
+		return notRun("the pod was cut off, as when its node restarts; run this again")
 	case container.Reason != "Error":
 		return notRun("the pod ended early (%s); run this again", strings.TrimSuffix(container.Reason+": "+message, ": "))
 	default:
