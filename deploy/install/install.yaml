@@ -267,6 +267,7 @@ rules:
   - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, patch]}
   - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, list, patch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], resourceNames: [local], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,10 +1,14 @@
 package preflight_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
@@ -50,8 +54,6 @@ func TestProvisioningChecks(t *testing.T) {
 	const key = "fleet-local/of-node2"
 	machine := func(fields string) []fakecluster.Object { return healthy(3, object("Machine", key, fields)) }
 	noMachines := fakecluster.Without(healthy(1), "Machine")
-	legacy := append(fakecluster.Without(healthy(1), "Machine"),
-		object("Machine", "fleet-local/of-node1", "apiVersion: cluster.x-k8s.io/v1beta1, status: {phase: Running, nodeRef: {name: node1}}"))
 	runHealthCases(t, usualOptions, []healthCase{
 		{"provisioning-cluster", "missing", fakecluster.Without(healthy(3), "Cluster"), fail, "fleet-local/local"},
 		{"provisioning-cluster", "not ready", healthy(3, object("Cluster", "fleet-local/local", "status: {ready: false}")), fail, "fleet-local/local"},
@@ -62,8 +64,30 @@ func TestProvisioningChecks(t *testing.T) {
 		{"machine-count", "too many", healthy(1, object("Machine", "fleet-local/left-over", "")), fail, ""},
 		{"nodes-have-machines", "another node's Machine", healthy(3, object("Node", "node2", "metadata: {annotations: {cluster.x-k8s.io/machine: of-node1}}")), fail, "node2"},
 		{"nodes-have-machines", "no Machine", noMachines, fail, "node1"},
-		{"nodes-have-machines", "the older API version", legacy, pass, ""},
 	})
+}
+
+// Rancher serves only v1beta1 of the Cluster API before v2.14.
+func TestTheOlderClusterAPIIsRead(t *testing.T) {
+	const old = "apiVersion: cluster.x-k8s.io/v1beta1"
+	cluster := fakecluster.New(t, healthy(1, object("Machine", "fleet-local/of-node1", old), object("CAPI Cluster", "fleet-local/local", old))...)
+	const newer = "cluster.x-k8s.io/v1beta2"
+	reader := interceptor.NewClient(cluster, interceptor.Funcs{
+		Get: func(ctx context.Context, _ client.WithWatch, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+			if object.GetObjectKind().GroupVersionKind().GroupVersion().String() == newer {
+				return &meta.NoKindMatchError{}
+			}
+			return cluster.Get(ctx, key, object, options...)
+		},
+		List: func(ctx context.Context, _ client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+			if list.GetObjectKind().GroupVersionKind().GroupVersion().String() == newer {
+				return &meta.NoKindMatchError{}
+			}
+			return cluster.List(ctx, list, options...)
+		},
+	})
+	report := preflight.Run(t.Context(), preflight.Cluster{Reader: reader}, usualOptions, preflight.Health)
+	assert.Contains(t, idsWith(report, pass), "capi-cluster machines-running machines-have-nodes machine-count nodes-have-machines")
 }
 
 func TestVolumeChecks(t *testing.T) {
@@ -132,7 +156,7 @@ func TestVMChecks(t *testing.T) {
 		{"vm-hotplug", "in the template", healthy(2, vmi(hotplug), vm("spec: {template: {spec: {"+hotplug+"}}}")), pass, ""},
 		{"vm-hotplug", "one worker", healthy(1, pending), skipped, ""},
 	})
-	runHealthCases(t, preflight.Options{RestoreVMs: true}, []healthCase{
+	runHealthCases(t, preflight.Options{RestoreVMs: new(true)}, []healthCase{
 		{"vm-migration", "VMs are restored", healthy(3, pinned), skipped, ""},
 		{"vm-hotplug", "VMs are restored", healthy(3, pending), skipped, ""},
 	})

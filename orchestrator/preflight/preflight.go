@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/health"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -28,6 +27,9 @@ const (
 	// Prerequisites checks the cluster's version, certificates and disks. It connects to every
 	// API server and kubelet, so it is slow when one of them does not answer.
 	Prerequisites
+	// Precheck holds what Harvester's pre-check script adds to Health, and what only Harvester's own
+	// Upgrade is refused for. It needs only Cluster.Reader, reads every pod, and refuses no plan.
+	Precheck
 )
 
 // The checks of these groups run whenever the options give what they need, and never without it.
@@ -58,6 +60,7 @@ type entry struct {
 // never changed or reused.
 var checks = slices.Concat(
 	healthEntries(Health, health.Admission),
+	healthEntries(Precheck, health.Precheck),
 	[]entry{{"version", Prerequisites, (*checker).version}, {"architecture", ofRelease, (*checker).architecture}},
 	healthEntries(Prerequisites, health.Prerequisites),
 	[]entry{{"disk", Prerequisites, (*checker).disk}},
@@ -114,8 +117,9 @@ type Options struct {
 	MinVersion string
 	// MinCertDays is how many days the API servers' certificates must have left.
 	MinCertDays int
-	// RestoreVMs says that VMs which cannot migrate will be stopped and started again.
-	RestoreVMs bool
+	// RestoreVMs says that VMs which cannot migrate will be stopped and started again. Nil leaves
+	// that to the Setting upgrade-config, as Harvester's own upgrade does.
+	RestoreVMs *bool
 	// AllowDetachedSingleReplica accepts detached volumes that have only one replica.
 	AllowDetachedSingleReplica bool
 	// SkipDisk turns the disk check off.
@@ -133,6 +137,9 @@ type Report struct {
 	Version string `json:"version,omitempty"`
 	// ManagedNodes names the nodes that Harvester manages.
 	ManagedNodes []string `json:"managedNodes,omitempty"`
+	// VMs lists the running VMs, and says which will stop and which will move. It is empty, and
+	// says nothing, unless the check vm-stops ran and was not skipped.
+	VMs []VM `json:"vms,omitempty"`
 	// ImageGCThresholds holds, by node, the disk use in percent above which the kubelet removes
 	// unused images. It is empty when the disk check was skipped, and with Options.Mirror.
 	ImageGCThresholds map[string]int `json:"imageGCThresholds,omitempty"`
@@ -149,7 +156,7 @@ func Run(ctx context.Context, cluster Cluster, options Options, groups ...Group)
 			c.report.Checks = append(c.report.Checks, check)
 		}
 	}
-	c.report.ManagedNodes = c.health.Facts.ManagedNodes
+	c.report.ManagedNodes, c.report.VMs = c.health.Facts.ManagedNodes, c.health.Facts.VMs
 	if options.Mirror != nil {
 		c.report.Target = c.describeTarget()
 	}
@@ -180,7 +187,7 @@ func newChecker(ctx context.Context, cluster Cluster, options Options) *checker 
 		AllowDetachedSingleReplica: options.AllowDetachedSingleReplica,
 		Dial:                       cluster.Dial,
 	})}
-	c.running = sync.OnceValues(func() (string, error) { return harvester.SettingValue(ctx, cluster.Reader, "server-version") })
+	c.running = sync.OnceValues(func() (string, error) { return c.health.Setting(ctx, "server-version") })
 	c.served = sync.OnceValue(func() served { return c.readMirror(ctx) })
 	c.changes = sync.OnceValue(func() Changes { return c.readChanges(ctx) })
 	c.measured = sync.OnceValues(func() ([]measuredNode, error) { return c.measure(ctx) })

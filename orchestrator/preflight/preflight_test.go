@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
@@ -18,7 +17,7 @@ import (
 )
 
 const (
-	healthIDs = "nodes-ready nodes-schedulable nodes-managed provisioning-cluster machines-running machines-have-nodes machine-count " +
+	healthIDs = "nodes-ready nodes-schedulable nodes-managed provisioning-cluster capi-cluster machines-running machines-have-nodes machine-count " +
 		"nodes-have-machines volumes-degraded single-replica-attached single-replica-detached backups backup-schedules " +
 		"vm-migration vm-hotplug managed-charts addons"
 	prerequisiteIDs = "version harvester-cluster certificates disk"
@@ -40,7 +39,7 @@ func reach(t *testing.T, reader client.Reader) preflight.Cluster {
 	return preflight.Cluster{
 		Reader: reader,
 		Core:   fakecluster.Kubelets(t, map[string]fakecluster.Kubelet{"node1": {}, "node2": {}, "node3": {}}),
-		Dial:   fakecluster.APIServers(t, map[string]int{"127.0.0.1": 30}),
+		Dial:   fakecluster.APIServers(t, map[string]int{"127.0.0.1": 30, "192.0.2.1": 30}),
 	}
 }
 
@@ -66,7 +65,7 @@ func find(t *testing.T, report preflight.Report, id string) preflight.Check {
 
 func TestAHealthyClusterPassesEveryCheck(t *testing.T) {
 	cluster := reach(t, fakecluster.New(t, healthy(3)...))
-	report := preflight.Run(t.Context(), cluster, usualOptions)
+	report := preflight.Run(t.Context(), cluster, usualOptions, preflight.Health, preflight.Prerequisites)
 	assert.Equal(t, healthIDs+" "+prerequisiteIDs, idsWith(report, preflight.Pass))
 	assert.Equal(t, "checked 3 nodes", find(t, report, "nodes-ready").String())
 	assert.Equal(t, "v1.7.1", report.Version)
@@ -85,51 +84,6 @@ func TestEveryCheckRunsWhateverTheOthersFind(t *testing.T) {
 	report := preflight.Run(t.Context(), reach(t, fakecluster.Failing(reader, "Volume", errors.New("timeout"))), usualOptions)
 	assert.Equal(t, "nodes-schedulable addons version", idsWith(report, preflight.Fail))
 	assert.Equal(t, preflight.Pass, find(t, report, "disk").Result)
-}
-
-func TestWhatCannotBeReadIsSkipped(t *testing.T) {
-	cluster, reader, refused := reach(t, nil), fakecluster.New(t, healthy(3)...), errors.New("forbidden")
-	for kind, ids := range map[string]string{
-		"Node": "nodes-ready nodes-schedulable nodes-managed machine-count nodes-have-machines volumes-degraded " +
-			"single-replica-attached single-replica-detached vm-migration vm-hotplug harvester-cluster disk",
-		"Cluster":                "provisioning-cluster",
-		"Machine":                "machines-running machines-have-nodes machine-count nodes-have-machines",
-		"Volume":                 "volumes-degraded single-replica-attached single-replica-detached",
-		"VirtualMachineBackup":   "backups",
-		"ScheduleVMBackup":       "backup-schedules",
-		"VirtualMachineInstance": "vm-migration vm-hotplug",
-		"VirtualMachine":         "vm-hotplug",
-		"ManagedChart":           "managed-charts",
-		"Addon":                  "addons",
-		"Setting":                "version",
-		"EndpointSlice":          "certificates",
-	} {
-		cluster.Reader = fakecluster.Failing(reader, kind, refused)
-		report := preflight.Run(t.Context(), cluster, usualOptions)
-		assert.Equal(t, ids, idsWith(report, preflight.Skipped), kind)
-		assert.Equal(t, ids, idsWhere(report, func(check preflight.Check) bool { return errors.Is(check.Err, refused) }), kind)
-		assert.Empty(t, idsWith(report, preflight.Fail), kind)
-	}
-}
-
-func TestAMissingCRDIsSkippedWithoutAnError(t *testing.T) {
-	cluster, reader := reach(t, nil), fakecluster.New(t, healthy(3)...)
-	for kind, ids := range map[string]string{
-		"Machine":                "machines-running machines-have-nodes",
-		"Volume":                 "volumes-degraded single-replica-attached single-replica-detached",
-		"VirtualMachineBackup":   "backups",
-		"ScheduleVMBackup":       "backup-schedules",
-		"VirtualMachineInstance": "vm-migration",
-		"VirtualMachine":         "vm-hotplug",
-		"ManagedChart":           "managed-charts",
-		"Addon":                  "addons",
-		"Setting":                "version",
-	} {
-		cluster.Reader = fakecluster.Failing(reader, kind, &meta.NoKindMatchError{})
-		report := preflight.Run(t.Context(), cluster, usualOptions)
-		assert.Equal(t, ids, idsWith(report, preflight.Skipped), kind)
-		assert.Empty(t, idsWhere(report, func(check preflight.Check) bool { return check.Err != nil }), kind)
-	}
 }
 
 func TestAMessageNamesTenObjectsAndTheCheckListsAll(t *testing.T) {

@@ -49,7 +49,7 @@ func TestCertificateCheck(t *testing.T) {
 		{"enough time", both, map[string]int{first: 8, second: 300}, pass, "2 of 2 API servers answered"},
 		{"one expires soon", both, map[string]int{first: 300, second: 6}, fail, `"kube-apiserver" of the API server at 127.0.0.2:6443 expires on`},
 		{"one has expired", both, map[string]int{first: -1, second: 300}, fail, "at 127.0.0.1:6443"},
-		{"one does not answer", both, map[string]int{second: 300}, pass, "1 of 2 API servers answered"},
+		{"one does not answer", both, map[string]int{second: 300}, preflight.Warn, "1 of 2 API servers answered"},
 		{"none answers", both, nil, skipped, "no API server showed a certificate: dial"},
 		{"none is ready", "endpoints: [{addresses: [" + first + "], conditions: {ready: false}}]", map[string]int{first: 300}, skipped, "no ready IPv4 endpoint"},
 	} {

@@ -41,6 +41,21 @@ const firstKubernetes = "v1.34.3+rke2r3"
 const clusterObjects = Provisioning + `spec: {kubernetesVersion: ` + firstKubernetes + `, rkeConfig: {provisionGeneration: %d}}
 status: {ready: true}
 ---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata: {name: local, namespace: fleet-local}
+status: {phase: Provisioned}
+---
+apiVersion: fleet.cattle.io/v1alpha1
+kind: Bundle
+metadata: {name: mcc-harvester, namespace: fleet-local}
+spec: {helm: {releaseName: harvester}}
+status: {summary: {desiredReady: 1, ready: 1}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: local-kubeconfig, namespace: fleet-local, labels: {cluster.x-k8s.io/cluster-name: local}}
+---
 ` + Version + `spec: {isoURL: "http://127.0.0.1:1/never-fetched.iso", isoChecksum: "%s"}
 ---
 ` + ServerVersion + `value: v1.7.1
@@ -63,7 +78,7 @@ endpoints: [{addresses: [192.0.2.9]}, {addresses: [` + apiServerIP + `], conditi
 const nodeObjects = `
 apiVersion: v1
 kind: Node
-metadata: {name: %[1]s, labels: {harvesterhci.io/managed: "true", kubernetes.io/hostname: %[1]s}, annotations: {cluster.x-k8s.io/machine: of-%[1]s}}
+metadata: {name: %[1]s, labels: {harvesterhci.io/managed: "true", kubernetes.io/hostname: %[1]s}, annotations: {cluster.x-k8s.io/machine: of-%[1]s, rke2.io/internal-ip: 127.0.0.1}}
 status:
   conditions: [{type: Ready, status: "True"}]
   nodeInfo: {osImage: Harvester v1.7.1}
@@ -89,7 +104,8 @@ var testKinds = map[string]map[string][]string{
 	"batch/v1":                  {"Job": {"harvester-system"}, "CronJob": {"default"}},
 	"discovery.k8s.io/v1":       {"EndpointSlice": {"harvester-system", "default"}},
 	"provisioning.cattle.io/v1": {"Cluster": {"fleet-local"}},
-	"cluster.x-k8s.io/v1beta2":  {"Machine": {"fleet-local"}},
+	"cluster.x-k8s.io/v1beta2":  {"Machine": {"fleet-local"}, "Cluster": {"fleet-local"}},
+	"fleet.cattle.io/v1alpha1":  {"Bundle": {"fleet-local"}},
 	"management.cattle.io/v3":   {"ManagedChart": {"fleet-local"}},
 	"upgrade.cattle.io/v1":      {"Plan": {"cattle-system"}},
 	"longhorn.io/v1beta2":       {"Volume": {"longhorn-system"}, "Setting": {"longhorn-system"}},

@@ -51,6 +51,7 @@ rules:
   - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, patch]}
   - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, list, patch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], resourceNames: [local], verbs: [get]}
 {{- include "upgrade-repo.role" (list . "upgrade-manager" "longhorn-system") }}
 rules:
   - {apiGroups: [longhorn.io], resources: [volumes], verbs: [list]}

@@ -38,6 +38,10 @@ var overrides = map[string]string{
 	"vm-migration":            "set spec.restoreVM to have them stopped and started again",
 }
 
+// needKinds lists the checks whose kinds a plan cannot work without, because it restarts the nodes
+// through them. Any other kind may be missing, as some are from older releases.
+var needKinds = []string{"provisioning-cluster", "machine-count"}
+
 // CheckCreate returns every reason why the plan may not start now. It returns an error if the
 // cluster could not be read.
 func CheckCreate(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) ([]Violation, error) {
@@ -131,13 +135,16 @@ func checkRivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Up
 
 func checkHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) ([]Violation, error) {
 	report := preflight.Run(ctx, preflight.Cluster{Reader: reader}, preflight.Options{
-		RestoreVMs:                 plan.Spec.RestoresVMs(),
+		RestoreVMs:                 new(plan.Spec.RestoresVMs()),
 		AllowDetachedSingleReplica: plan.Marked(upgradeplan.AnnotationSkipDetachedVolume),
 	}, preflight.Health)
 	var violations []Violation
 	for _, check := range report.Checks {
 		if check.Err != nil {
 			return nil, check.Err
+		}
+		if check.MissingKind != "" && slices.Contains(needKinds, check.ID) {
+			violations = append(violations, Violation{"spec", check.Message + "; check that this is a Harvester cluster"})
 		}
 		if check.Result != preflight.Fail {
 			continue

@@ -95,6 +95,8 @@ func TestCheckCreate(t *testing.T) {
 		{"Upgrade of a deleted plan", "", inert, "spec: Upgrade hvst was left by a plan"},
 		{"Upgrade of an existing plan", "", append(with("UpgradePlan", "old", "metadata: {uid: u}, "+succeeded), inert...), ""},
 		{"failed check, even by force", "spec: {force: true}", cordoned, "spec: nodes are cordoned: node2; uncordon them$"},
+		{"Rancher is at work", "", with("CAPI Cluster", "fleet-local/local", "status: {phase: Provisioning}"), "spec: the Cluster API Cluster fleet-local/local is in phase"},
+		{"a finding of the pre-check script alone", "", with("Bundle", "fleet-local/mcc-harvester", "status: {summary: {ready: 0}}"), ""},
 		{"skip-webhook", annotated(upgradeplan.AnnotationSkipWebhook, "true"), cordoned, ""},
 		{"skip-check", annotated(upgradeplan.AnnotationSkipCheck, "true"), cordoned, ""},
 		{"detached single replica", "", detached, "spec: detached volumes have a single replica: v; add a replica, or accept the risk with the annotation " + upgradeplan.AnnotationSkipDetachedVolume},
@@ -120,6 +122,15 @@ func TestAFailedReadAdmitsNoPlan(t *testing.T) {
 	for _, kind := range strings.Fields("Version UpgradePlan Upgrade Node Cluster Machine Volume VirtualMachineBackup VirtualMachine ManagedChart Addon") {
 		_, err := CheckCreate(t.Context(), fakecluster.Failing(cluster, kind, refused), newPlan(t))
 		assert.ErrorIs(t, err, refused, kind)
+	}
+}
+
+func TestAPlanNeedsRanchersKinds(t *testing.T) {
+	for _, kind := range []string{"Cluster", "Machine"} {
+		violations, err := CheckCreate(t.Context(), fakecluster.Failing(newCluster(t), kind, &meta.NoKindMatchError{}), newPlan(t))
+		require.NoError(t, err)
+		require.Len(t, violations, 1)
+		assert.Contains(t, violations[0].Message, "does not have the kind "+kind)
 	}
 }
 

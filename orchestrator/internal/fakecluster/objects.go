@@ -23,17 +23,21 @@ import (
 )
 
 var apiVersions = map[string]string{
-	"Node": "v1", "Pod": "v1", "PodTemplate": "v1", "ReplicationController": "v1",
+	"Node": "v1", "Secret": "v1", "Pod": "v1", "PodTemplate": "v1", "ReplicationController": "v1",
 	"EndpointSlice": "discovery.k8s.io/v1", "Job": "batch/v1", "CronJob": "batch/v1",
 	"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "ReplicaSet": "apps/v1",
 	"Cluster": "provisioning.cattle.io/v1", "Machine": "cluster.x-k8s.io/v1beta2", "ManagedChart": "management.cattle.io/v3",
 	"Volume": "longhorn.io/v1beta2", "VirtualMachine": "kubevirt.io/v1", "VirtualMachineInstance": "kubevirt.io/v1",
-	"UpgradePlan": "management.harvesterhci.io/v1beta1",
+	"UpgradePlan":  "management.harvesterhci.io/v1beta1",
+	"CAPI Cluster": "cluster.x-k8s.io/v1beta2", "Bundle": "fleet.cattle.io/v1alpha1", "IPPool": "whereabouts.cni.cncf.io/v1alpha1",
+	"Longhorn Node": "longhorn.io/v1beta2", "Longhorn Setting": "longhorn.io/v1beta2", "Replica": "longhorn.io/v1beta2",
+	"BackingImage": "longhorn.io/v1beta2", "InstanceManager": "longhorn.io/v1beta2", "BackingImageManager": "longhorn.io/v1beta2",
 }
 
 // Object describes one object, or a change to an earlier one of the same kind and key.
 type Object struct {
-	// Kind is taken to be in the group harvesterhci.io unless apiVersions lists it.
+	// Kind is taken to be in the group harvesterhci.io unless apiVersions lists it. Where two
+	// groups have a kind of the same name, a word before it tells them apart, as in "Longhorn Node".
 	Kind string
 	// Key is "namespace/name", or just the name if the kind has no namespace.
 	Key string
@@ -41,11 +45,14 @@ type Object struct {
 	Fields string
 }
 
-// Healthy returns a cluster on v1.7.1 that passes every check. Its nodes are node1, node2 and
+// Healthy returns a cluster on v1.7.1 that fails no check. Its nodes are node1, node2 and
 // so on, and it has the Version v1.8.0.
 func Healthy(nodes int) []Object {
 	objects := []Object{
 		{"Cluster", "fleet-local/local", "status: {ready: true}"},
+		{"CAPI Cluster", "fleet-local/local", "status: {phase: Provisioned}"},
+		{"Bundle", "fleet-local/mcc-harvester", "spec: {helm: {}}, status: {summary: {desiredReady: 1, ready: 1}}"},
+		{"Secret", "fleet-local/local-kubeconfig", "metadata: {labels: {cluster.x-k8s.io/cluster-name: local}}"},
 		{"Setting", "server-version", "value: v1.7.1"},
 		{"Version", "harvester-system/v1.8.0", "spec: {isoURL: 'http://127.0.0.1:1/harvester.iso'}"},
 		{"EndpointSlice", "default/kubernetes", "metadata: {labels: {kubernetes.io/service-name: kubernetes}}, addressType: IPv4, endpoints: [{addresses: [127.0.0.1]}]"},
@@ -54,7 +61,7 @@ func Healthy(nodes int) []Object {
 		name := fmt.Sprintf("node%d", i)
 		objects = append(objects,
 			Object{"Node", name, fmt.Sprintf(`status: {conditions: [{type: Ready, status: "True"}]}, metadata: {
-				labels: {harvesterhci.io/managed: "true", kubernetes.io/hostname: %[1]s}, annotations: {cluster.x-k8s.io/machine: of-%[1]s}}`, name)},
+				labels: {harvesterhci.io/managed: "true", kubernetes.io/hostname: %[1]s}, annotations: {cluster.x-k8s.io/machine: of-%[1]s, rke2.io/internal-ip: 127.0.0.1}}`, name)},
 			Object{"Machine", "fleet-local/of-" + name, "status: {phase: Running, nodeRef: {name: " + name + "}}"})
 	}
 	return objects
@@ -72,16 +79,24 @@ func New(t testing.TB, objects ...Object) client.WithWatch {
 	require.NoError(t, clientscheme.AddToScheme(scheme))
 	require.NoError(t, upgradeplan.AddToScheme(scheme))
 	builder := fake.NewClientBuilder().WithScheme(scheme)
+	for _, object := range Build(t, objects...) {
+		builder.WithObjects(object)
+	}
+	return builder.Build()
+}
+
+// Build merges each change into the object that it changes, and returns the objects by ID.
+func Build(t testing.TB, objects ...Object) map[string]*unstructured.Unstructured {
+	t.Helper()
 	built := map[string]*unstructured.Unstructured{}
 	for _, object := range objects {
-		id := object.Kind + " " + object.Key
+		id := object.ID()
 		if built[id] == nil {
 			built[id] = object.empty()
-			builder.WithObjects(built[id])
 		}
 		object.mergeInto(t, built[id])
 	}
-	return builder.Build()
+	return built
 }
 
 // Build returns the object, for a test that creates it later.
@@ -99,9 +114,12 @@ func (o Object) mergeInto(t testing.TB, object *unstructured.Unstructured) {
 	merge(object.Object, fields)
 }
 
+// ID is the same for an object and for the changes to it.
+func (o Object) ID() string { return o.Kind + " " + o.Key }
+
 func (o Object) empty() *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
-	object.SetKind(o.Kind)
+	object.SetKind(o.Kind[strings.LastIndex(o.Kind, " ")+1:])
 	object.SetAPIVersion("harvesterhci.io/v1beta1")
 	if apiVersion, listed := apiVersions[o.Kind]; listed {
 		object.SetAPIVersion(apiVersion)

@@ -97,10 +97,16 @@ type Upgrade struct {
 }
 
 // Busy reports whether the Upgrade is running or cleaning up.
-func (u Upgrade) Busy() bool {
+func (u Upgrade) Busy() bool { return u.Running() || u.CleaningUp() }
+
+// Running reports whether the Upgrade has neither succeeded nor failed.
+func (u Upgrade) Running() bool {
 	state := u.Labels[LabelUpgradeState]
-	return state != "Succeeded" && state != "Failed" || u.Labels[LabelUpgradeCleanup] == "Pending"
+	return state != "Succeeded" && state != "Failed"
 }
+
+// CleaningUp reports whether Harvester has yet to remove what the Upgrade created.
+func (u Upgrade) CleaningUp() bool { return u.Labels[LabelUpgradeCleanup] == "Pending" }
 
 // Setting is a Setting of Harvester or of Longhorn.
 type Setting struct {
@@ -113,10 +119,15 @@ type Setting struct {
 // string if the Setting does not exist.
 func SettingValue(ctx context.Context, reader client.Reader, name string) (string, error) {
 	setting, err := Settings.Find(ctx, reader, name)
-	if setting == nil {
-		return "", err
+	return setting.Effective(), err
+}
+
+// Effective returns the value, or else the default. It returns an empty string for a nil Setting.
+func (s *Setting) Effective() string {
+	if s == nil {
+		return ""
 	}
-	return cmp.Or(setting.Value, setting.Default), nil
+	return cmp.Or(s.Value, s.Default)
 }
 
 // Addon is an optional part of Harvester.

@@ -57,7 +57,23 @@ var (
 	LonghornSettings = kind[Setting]("longhorn.io/v1beta2", "Setting", "longhorn-system")
 	VMs              = kind[VM]("kubevirt.io/v1", "VirtualMachine", "")
 	VMIs             = kind[VMI]("kubevirt.io/v1", "VirtualMachineInstance", "")
+
+	CAPIClusters         = kind[CAPICluster]("cluster.x-k8s.io/v1beta2", "Cluster", FleetNamespace)
+	LegacyCAPIClusters   = kind[CAPICluster]("cluster.x-k8s.io/v1beta1", "Cluster", FleetNamespace)
+	Bundles              = kind[Bundle]("fleet.cattle.io/v1alpha1", "Bundle", "")
+	LonghornNodes        = kind[LonghornNode]("longhorn.io/v1beta2", "Node", "longhorn-system")
+	Replicas             = kind[Object]("longhorn.io/v1beta2", "Replica", "longhorn-system")
+	BackingImages        = kind[BackingImage]("longhorn.io/v1beta2", "BackingImage", "longhorn-system")
+	InstanceManagers     = kind[Object]("longhorn.io/v1beta2", "InstanceManager", "longhorn-system")
+	BackingImageManagers = kind[Object]("longhorn.io/v1beta2", "BackingImageManager", "longhorn-system")
+	IPPools              = kind[IPPool]("whereabouts.cni.cncf.io/v1alpha1", "IPPool", "kube-system")
 )
+
+// NotInstalledError is ErrNotInstalled, with the kind that is missing.
+type NotInstalledError struct{ Kind schema.GroupKind }
+
+func (e NotInstalledError) Error() string { return ErrNotInstalled.Error() }
+func (e NotInstalledError) Unwrap() error { return ErrNotInstalled }
 
 func kind[T any](apiVersion, name, namespace string) Kind[T] {
 	return Kind[T]{GVK: schema.FromAPIVersionAndKind(apiVersion, name), Namespace: namespace}
@@ -92,8 +108,21 @@ func (k Kind[T]) Metadata() *metav1.PartialObjectMetadata {
 
 // Find returns the named object, or nil if it or its kind does not exist.
 func (k Kind[T]) Find(ctx context.Context, reader client.Reader, name string) (*T, error) {
+	found, err := k.FindStrict(ctx, reader, name)
+	if errors.Is(err, ErrNotInstalled) {
+		return nil, nil
+	}
+	return found, err
+}
+
+// FindStrict is like Find, but returns ErrNotInstalled if the cluster does not have the kind.
+func (k Kind[T]) FindStrict(ctx context.Context, reader client.Reader, name string) (*T, error) {
 	object := k.Named(name)
 	err := reader.Get(ctx, client.ObjectKeyFromObject(object), object)
+	// A missing object is answered with a Status, and a path that is not served with plain text.
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) {
+		err = NotInstalledError{k.GVK.GroupKind()}
+	}
 	if err != nil {
 		return nil, k.ignoreAbsent("read", name, err)
 	}
@@ -134,7 +163,7 @@ func (k Kind[T]) Each(ctx context.Context, reader client.Reader, visit func(*uns
 		page.SetGroupVersionKind(k.GVK.GroupVersion().WithKind(k.GVK.Kind + "List"))
 		err := reader.List(ctx, page, client.InNamespace(k.Namespace), client.Limit(options.Limit), client.Continue(options.Continue))
 		if isAbsent(err) {
-			err = ErrNotInstalled
+			err = NotInstalledError{k.GVK.GroupKind()}
 		}
 		if err != nil {
 			return nil, fmt.Errorf("list %s objects: %w", k.GVK.Kind, err)

@@ -22,8 +22,9 @@ type VMI struct {
 	Object `json:",inline"`
 	Spec   VMISpec `json:"spec"`
 	Status struct {
-		NodeName string `json:"nodeName"`
-		Phase    string `json:"phase"`
+		NodeName   string     `json:"nodeName"`
+		Phase      string     `json:"phase"`
+		Conditions Conditions `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -35,8 +36,15 @@ type VMISpec struct {
 	Domain       struct {
 		Devices struct {
 			HostDevices []struct{} `json:"hostDevices"`
+			GPUs        []struct{} `json:"gpus"`
+			Disks       []VMDisk   `json:"disks"`
 		} `json:"devices"`
 	} `json:"domain"`
+}
+
+// VMDisk says how a volume is shown to the guest.
+type VMDisk struct {
+	CDROM *struct{} `json:"cdrom"`
 }
 
 // VMVolume is one of a VM's volumes.
@@ -44,6 +52,7 @@ type VMVolume struct {
 	Name                  string      `json:"name"`
 	PersistentVolumeClaim claimSource `json:"persistentVolumeClaim"`
 	DataVolume            claimSource `json:"dataVolume"`
+	ContainerDisk         *struct{}   `json:"containerDisk"`
 }
 
 type claimSource struct {

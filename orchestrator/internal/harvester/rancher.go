@@ -2,6 +2,7 @@ package harvester
 
 import (
 	"context"
+	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -74,13 +75,50 @@ type Machine struct {
 	} `json:"status"`
 }
 
-// ListMachines reads the machines through whichever version of their API Rancher serves.
+// ListMachines reads the machines through whichever version of their API Rancher serves. It
+// returns ErrNotInstalled if Rancher serves none.
 func ListMachines(ctx context.Context, reader client.Reader) ([]Machine, error) {
-	machines, err := Machines.List(ctx, reader)
-	if err != nil || len(machines) > 0 {
-		return machines, err
+	machines, err := Machines.ListStrict(ctx, reader)
+	if errors.Is(err, ErrNotInstalled) {
+		return LegacyMachines.ListStrict(ctx, reader)
 	}
-	return LegacyMachines.List(ctx, reader)
+	return machines, err
+}
+
+// CAPICluster is the Cluster API's Cluster, which Rancher derives from its provisioning Cluster.
+type CAPICluster struct {
+	Object `json:",inline"`
+	Spec   struct {
+		Paused bool `json:"paused"`
+	} `json:"spec"`
+	Status struct {
+		Phase string `json:"phase"`
+	} `json:"status"`
+}
+
+// FindCAPICluster reads the local Cluster as ListMachines reads the machines. It returns nil if
+// the Cluster does not exist.
+func FindCAPICluster(ctx context.Context, reader client.Reader) (*CAPICluster, error) {
+	cluster, err := CAPIClusters.FindStrict(ctx, reader, LocalCluster)
+	if errors.Is(err, ErrNotInstalled) {
+		return LegacyCAPIClusters.FindStrict(ctx, reader, LocalCluster)
+	}
+	return cluster, err
+}
+
+// Bundle is a set of resources that Fleet deploys.
+type Bundle struct {
+	Object `json:",inline"`
+	Spec   struct {
+		Helm *struct{} `json:"helm"`
+	} `json:"spec"`
+	Status struct {
+		// Summary counts the Bundle's deployments, each of which is in exactly one state.
+		Summary struct {
+			Ready        int `json:"ready"`
+			DesiredReady int `json:"desiredReady"`
+		} `json:"summary"`
+	} `json:"status"`
 }
 
 // ManagedChart is a Helm chart that Fleet keeps installed.

@@ -4,6 +4,10 @@ package finding
 import (
 	"errors"
 	"fmt"
+	"regexp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 )
@@ -34,8 +38,13 @@ type Check struct {
 	Objects []string `json:"objects,omitempty"`
 	// Details has a sentence for each of Objects, if their faults differ.
 	Details []string `json:"details,omitempty"`
-	// Next is what the operator should do about a warning or a failure.
+	// Next is what the operator should do about a warning or a failure, or to let a skipped check run.
 	Next string `json:"next,omitempty"`
+	// Permission is the right for lack of which the check was skipped, such as
+	// "list volumes.longhorn.io in the namespace longhorn-system".
+	Permission string `json:"permission,omitempty"`
+	// MissingKind is the kind for lack of whose CRD the check was skipped, such as "Volume.longhorn.io".
+	MissingKind string `json:"missingKind,omitempty"`
 	// Err is the failed read that caused the check to be skipped. A later run may get past it.
 	// It is nil when the cluster does not have the kind that the check reads.
 	Err error `json:"-"`
@@ -67,10 +76,25 @@ func Failed(message, next string, objects ...string) Check {
 // Skipped says why a check does not apply.
 func Skipped(reason string) Check { return Check{Result: Skip, Message: reason} }
 
-// Unreadable skips a check whose read failed.
+// refusal matches the sentence in which the API server says what a user may not do. The Status
+// has no field for the verb, the subresource or the namespace.
+var refusal = regexp.MustCompile(`cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?`)
+
+// Unreadable skips a check whose read failed, and names the permission or the CRD that is missing.
 func Unreadable(err error) Check {
-	if errors.Is(err, harvester.ErrNotInstalled) {
-		return Skipped(err.Error())
+	if missing, is := errors.AsType[harvester.NotInstalledError](err); is {
+		kind := missing.Kind.String()
+		return Check{Result: Skip, Message: "the cluster does not have the kind " + kind, MissingKind: kind}
 	}
-	return Check{Result: Skip, Message: err.Error(), Err: err}
+	check := Check{Result: Skip, Message: err.Error(), Err: err}
+	if match := refusal.FindStringSubmatch(err.Error()); match != nil && apierrors.IsForbidden(err) {
+		verb, resource, namespace := match[1], schema.GroupResource{Resource: match[2], Group: match[3]}, match[4]
+		check.Permission = verb + " " + resource.String()
+		if namespace != "" {
+			check.Permission += " in the namespace " + namespace
+		}
+		check.Message = "this user is forbidden to " + check.Permission
+		check.Next = "grant that permission; docs/checks.md has the roles"
+	}
+	return check
 }

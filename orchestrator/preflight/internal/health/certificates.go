@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -14,16 +15,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
 const (
 	apiServerPort    = "6443"
 	handshakeTimeout = 10 * time.Second
+	reachServers     = "run this from a host that reaches port " + apiServerPort + " of each management node"
 )
 
-// certificates fails if a certificate of a ready API server expires soon. An API server that
-// does not answer is passed over, as long as another one does.
+// certificates fails if a certificate of a ready API server expires soon. It follows
+// validator.go:821-856, which passes over a server that does not answer; here that is a warning.
 func (c *Checker) certificates(ctx context.Context) finding.Check {
 	addresses, err := apiServerAddresses(ctx, c.reader)
 	if err != nil {
@@ -31,30 +34,40 @@ func (c *Checker) certificates(ctx context.Context) finding.Check {
 	}
 	var earliest *x509.Certificate
 	var server string
-	answered := 0
+	var silent []string
 	lastErr := errors.New("the Service default/kubernetes has no ready IPv4 endpoint")
-	for _, address := range addresses {
-		chain, err := c.readCertificates(ctx, address)
-		if err != nil {
-			lastErr = err
-			continue
+	// The servers are asked together, because a firewall makes each of them take the whole timeout.
+	chains, errs := make([][]*x509.Certificate, len(addresses)), make([]error, len(addresses))
+	var group sync.WaitGroup
+	for i, address := range addresses {
+		group.Go(func() { chains[i], errs[i] = c.readCertificates(ctx, address) })
+	}
+	group.Wait()
+	for i, address := range addresses {
+		if errs[i] != nil {
+			lastErr, silent = errs[i], append(silent, address)
 		}
-		answered++
-		for _, certificate := range chain {
+		for _, certificate := range chains[i] {
 			if earliest == nil || certificate.NotAfter.Before(earliest.NotAfter) {
 				earliest, server = certificate, address
 			}
 		}
 	}
 	if earliest == nil {
-		return finding.Unreadable(fmt.Errorf("no API server showed a certificate: %w", lastErr))
+		check := finding.Unreadable(fmt.Errorf("no API server showed a certificate: %w", lastErr))
+		check.Next = reachServers
+		return check
 	}
 	date, days := earliest.NotAfter.UTC().Format(time.DateOnly), c.options.MinCertDays
 	if earliest.NotAfter.Before(time.Now().AddDate(0, 0, days)) {
 		return finding.Failed(fmt.Sprintf("the certificate %q of the API server at %s expires on %s, in less than %d days", earliest.Subject.CommonName, server, date, days),
 			"rotate the RKE2 certificates first", server)
 	}
-	return finding.Passed("%d of %d API servers answered, and their first certificate to expire does so on %s", answered, len(addresses), date)
+	message := fmt.Sprintf("%d of %d API servers answered, and their first certificate to expire does so on %s", len(addresses)-len(silent), len(addresses), date)
+	if len(silent) > 0 {
+		return finding.Warned(message+"; no answer came from "+namelist.Join(silent), reachServers, silent...)
+	}
+	return finding.Passed("%s", message)
 }
 
 func apiServerAddresses(ctx context.Context, reader client.Reader) ([]string, error) {

@@ -13,6 +13,10 @@ type rule[T any] struct {
 	noun    string
 	name    func(T) string
 	atFault func(T) bool
+	// why, if set, describes the fault of one object, in words that follow its name.
+	why func(T) string
+	// tolerable, if set, selects the objects whose fault deserves only a warning.
+	tolerable func(T) bool
 	// problem comes before the names of the objects at fault, and next after them.
 	problem, next string
 }
@@ -22,14 +26,25 @@ func (r rule[T]) apply(objects []T, err error) finding.Check {
 	if err != nil {
 		return finding.Unreadable(err)
 	}
-	var names []string
+	check := finding.Check{Result: finding.Warn, Next: r.next}
 	for _, object := range objects {
-		if r.atFault(object) {
-			names = append(names, r.name(object))
+		if !r.atFault(object) {
+			continue
+		}
+		check.Objects = append(check.Objects, r.name(object))
+		if r.why != nil {
+			check.Details = append(check.Details, r.name(object)+" "+r.why(object))
+		}
+		if r.tolerable == nil || !r.tolerable(object) {
+			check.Result = finding.Fail
 		}
 	}
-	if len(names) > 0 {
-		return finding.Failed(r.problem+": "+namelist.Join(names), r.next, names...)
+	if len(check.Objects) == 0 {
+		return finding.Passed("checked %s", english.Plural(len(objects), r.noun, ""))
 	}
-	return finding.Passed("checked %s", english.Plural(len(objects), r.noun, ""))
+	check.Message = r.problem + ": " + namelist.Join(check.Objects)
+	return check
 }
+
+// always is the tolerable of a rule that only warns.
+func always[T any](T) bool { return true }

@@ -2,79 +2,96 @@ package health
 
 import (
 	"context"
-	"errors"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight/internal/finding"
 )
 
-func (c *Checker) vmMigration(context.Context) finding.Check {
-	nodes, err := c.Nodes()
-	if err != nil {
-		return finding.Unreadable(err)
-	}
-	workers := nodes.Workers()
-	if reason := c.whyVMsMayStop(workers); reason != "" {
-		return finding.Skipped(reason)
-	}
-	return rule[harvester.VMI]{
-		noun: "VM", name: harvester.VMI.Key,
-		atFault: func(vmi harvester.VMI) bool { return !canMigrate(vmi, workers) },
-		problem: "VMs cannot migrate", next: "stop them",
-	}.apply(c.vmis())
-}
-
-func (c *Checker) vmHotplug(ctx context.Context) finding.Check {
-	nodes, err := c.Nodes()
-	if err != nil {
-		return finding.Unreadable(err)
-	}
-	if reason := c.whyVMsMayStop(nodes.Workers()); reason != "" {
-		return finding.Skipped(reason)
-	}
-	vmis, err := c.vmis()
-	if err != nil && !errors.Is(err, harvester.ErrNotInstalled) {
-		return finding.Unreadable(err)
-	}
-	attached := map[string][]harvester.VMVolume{}
-	for _, vmi := range vmis {
-		if vmi.Status.Phase == "Running" {
-			attached[vmi.Key()] = vmi.Spec.Volumes
-		}
-	}
-	return rule[harvester.VM]{
-		noun: "VM", name: harvester.VM.Key,
-		atFault: func(vm harvester.VM) bool { return hasUnsavedHotplug(vm, attached[vm.Key()]) },
-		problem: "VMs have hot-plugged volumes that are pending or missing from their template", next: "finish adding those volumes, or remove them",
-	}.apply(harvester.VMs.ListStrict(ctx, c.reader))
-}
-
-// whyVMsMayStop says why the operator already expects a drain to stop VMs. It is empty if VMs
-// must be able to migrate.
-func (c *Checker) whyVMsMayStop(workers harvester.Nodes) string {
-	switch {
-	case c.options.RestoreVMs:
-		return "VMs that cannot migrate will be stopped and started again"
-	case len(workers) <= 1:
-		return "VMs have no other node to migrate to, so they will be stopped"
-	}
-	return ""
-}
-
-func canMigrate(vmi harvester.VMI, workers harvester.Nodes) bool {
-	if len(vmi.Spec.NodeSelector) > 0 || len(vmi.Spec.Domain.Devices.HostDevices) > 0 {
-		return false
-	}
-	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: vmi.Spec.Affinity}})
-	return slices.ContainsFunc(workers, func(node corev1.Node) bool {
-		// The error is ignored because the scheduler also treats an invalid affinity as no match.
-		matches, _ := affinity.Match(&node)
-		return matches && node.Name != vmi.Status.NodeName && !node.Spec.Unschedulable
+// vmMigration follows validator.go:611-640.
+func (c *Checker) vmMigration(ctx context.Context) finding.Check {
+	return c.unlessVMsMayStop(ctx, func(workers harvester.Nodes) finding.Check {
+		why := func(vmi harvester.VMI) string { return whyPinned(vmi, workers) }
+		return rule[harvester.VMI]{
+			noun: "VM", name: harvester.VMI.Key, why: why,
+			atFault: func(vmi harvester.VMI) bool { return why(vmi) != "" },
+			problem: "VMs cannot migrate", next: "stop them",
+		}.apply(c.vmis())
 	})
+}
+
+// vmMedia follows virtualmachineinstance.go:59-64 of v1.7.1, by which the webhooks of v1.4.1 to v1.7
+// refuse these VMs. Other releases accept them, so there it only repeats the advice of check.sh:868-875.
+func (c *Checker) vmMedia(ctx context.Context) finding.Check {
+	return c.unlessVMsMayStop(ctx, func(harvester.Nodes) finding.Check {
+		version, err := c.release(ctx)
+		if err != nil {
+			return finding.Unreadable(err)
+		}
+		refused := version.within("v1.4.1", "v1.8.0")
+		return rule[harvester.VMI]{
+			noun: "VM", name: harvester.VMI.Key,
+			atFault:   func(vmi harvester.VMI) bool { return hasCDROM(vmi) || refused && hasContainerDisk(vmi) },
+			tolerable: func(harvester.VMI) bool { return !refused },
+			problem:   "VMs have a CD-ROM or a container disk", next: "eject or remove it, or stop them",
+		}.apply(c.vmis())
+	})
+}
+
+// vmHotplug follows validator.go:655-737.
+func (c *Checker) vmHotplug(ctx context.Context) finding.Check {
+	return c.unlessVMsMayStop(ctx, func(harvester.Nodes) finding.Check {
+		vmis, err := c.vmis()
+		if err != nil {
+			return finding.Unreadable(err)
+		}
+		attached := map[string][]harvester.VMVolume{}
+		for _, vmi := range vmis {
+			if vmi.Status.Phase == "Running" {
+				attached[vmi.Key()] = vmi.Spec.Volumes
+			}
+		}
+		return rule[harvester.VM]{
+			noun: "VM", name: harvester.VM.Key,
+			atFault: func(vm harvester.VM) bool { return hasUnsavedHotplug(vm, attached[vm.Key()]) },
+			problem: "VMs have hot-plugged volumes that are pending or missing from their template", next: "finish adding those volumes, or remove them",
+		}.apply(harvester.VMs.ListStrict(ctx, c.reader))
+	})
+}
+
+// unlessVMsMayStop runs a check of VMs, but skips it if the operator already expects a drain to
+// stop them. It follows validator.go:273-285 and 617-621.
+func (c *Checker) unlessVMsMayStop(ctx context.Context, check func(workers harvester.Nodes) finding.Check) finding.Check {
+	nodes, err := c.Nodes()
+	if err != nil {
+		return finding.Unreadable(err)
+	}
+	restored, err := c.restoresVMs(ctx)
+	switch {
+	case err != nil:
+		return finding.Unreadable(err)
+	case restored:
+		return finding.Skipped("VMs that cannot migrate will be stopped and started again")
+	case len(nodes.Workers()) <= 1:
+		return finding.Skipped("VMs have no other node to migrate to, so they will be stopped")
+	}
+	return check(nodes.Workers())
+}
+
+// restoresVMs reports whether VMs that cannot migrate are accepted, because the upgrade starts them
+// again. Harvester's webhook heeds the Setting only from v1.6.
+func (c *Checker) restoresVMs(ctx context.Context) (bool, error) {
+	if c.options.RestoreVMs != nil {
+		return *c.options.RestoreVMs, nil
+	}
+	version, err := c.release(ctx)
+	if err != nil || version.before("v1.6.0") {
+		return false, err
+	}
+	config, err := decodeSetting[struct {
+		RestoreVM bool `json:"restoreVM"`
+	}](ctx, c, "upgrade-config")
+	return config.RestoreVM, err
 }
 
 func hasUnsavedHotplug(vm harvester.VM, attached []harvester.VMVolume) bool {
