@@ -49,6 +49,17 @@ func TestReadmeCommands(t *testing.T) {
 	assert.Greater(t, ran, 4)
 }
 
+// The README's "shell" blocks need a cluster. The cluster suite runs them as part of the staging guide.
+func TestReadmeTakesItsClusterCommandsFromTheStagingGuide(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```shell\n(.*?)```").FindAllStringSubmatch(readProjectFile(t, "README.md"), -1)
+	require.NotEmpty(t, blocks)
+	for _, block := range blocks {
+		for line := range strings.Lines(block[1]) {
+			assert.Contains(t, readProjectFile(t, "docs/staging.md"), "\n"+line)
+		}
+	}
+}
+
 func TestDocsNameOnlyTestsAndPagesThatExist(t *testing.T) {
 	var tests strings.Builder
 	var pages []string
