@@ -92,7 +92,7 @@ func TestUsersImageIsOnlyWatched(t *testing.T) {
 func TestACopyOfThePlansImageIsNotDeleted(t *testing.T) {
 	s := newScene(t, 1)
 	labelled := strings.Replace(userImage, "name: mine,", "name: mine, labels: {"+m+"upgrade-plan: up, "+m+"upgrade-component: iso},", 1)
-	s.Apply(labelled + "spec: {backend: cdi, displayName: mine, sourceType: upload}")
+	s.Apply("%sspec: {backend: cdi, displayName: mine, sourceType: upload}", labelled)
 	s.play("", "image: mine")
 	s.succeeds()
 	s.assertTidy("VirtualMachineImage/mine")
