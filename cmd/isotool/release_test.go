@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,7 +86,10 @@ func TestServeRefusesBadInputInOneLine(t *testing.T) {
 		{[]string{sample, "--layers", "gzip"}, 2, `zstd or original`},
 		{[]string{sample, "--tls-cert", "x"}, 2, `tls-key`},
 	} {
-		got := runIsotool(t, append([]string{"serve", "--listen", "127.0.0.1:0", "--cache-dir", t.TempDir()}, c.args...)...)
+		if !slices.Contains(c.args, "--listen") {
+			c.args = append(c.args, "--listen", "127.0.0.1:0")
+		}
+		got := runIsotool(t, append([]string{"serve", "--cache-dir", t.TempDir()}, c.args...)...)
 		assert.Equal(t, c.code, got.code, c.args)
 		assert.Regexp(t, `^isotool: .*`+c.message+`.*\n$`, got.stderr)
 	}
