@@ -22,6 +22,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/rig"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin/onrig"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -69,30 +70,34 @@ func newCluster(t *testing.T, nodes int) *cluster {
 	c.webURL = web.URL
 
 	c.create(t, "---\n{apiVersion: v1, kind: Namespace, metadata: {name: restricted, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
-	c.kubectl(t, append([]string{"create"}, foreignCRDs(t)...)...)
+	c.createForeignCRDs(t)
 	c.kubectl(t, "wait", "crd", "--all", "--for=condition=Established", "--timeout="+patience.String())
 	c.harvester = onrig.Start(t, c.Cluster, c.api, firstVersion)
 	c.load(t, c.Nodes, c.current.nodeImages()...)
 	return c
 }
 
-// foreignCRDs returns kubectl's flags for the schemas of Harvester, Rancher and Longhorn.
-func foreignCRDs(t *testing.T) (flags []string) {
+// createForeignCRDs creates the schemas of Harvester, Rancher and Longhorn. A kind gets its minimal
+// CRD unless upstream's data has the real one.
+func (c *cluster) createForeignCRDs(t *testing.T) {
 	t.Helper()
-	minimal := filepath.Join(projectRoot, "orchestrator/testdata/crds")
-	upstream := testkit.UpstreamData("crds")
-	if upstream == "" {
-		return []string{"-f", minimal}
+	var files []string
+	if upstream := testkit.UpstreamData("crds"); upstream != "" {
+		var err error
+		files, err = filepath.Glob(filepath.Join(upstream, "*.yaml"))
+		require.NoError(t, err)
+		require.NotEmpty(t, files, "no CRDs under %s", upstream)
 	}
-	files, err := filepath.Glob(filepath.Join(upstream, "*.yaml"))
-	require.NoError(t, err)
-	require.NotEmpty(t, files, "no CRDs under %s", upstream)
-	for _, file := range files {
-		if !strings.HasSuffix(file, "_upgradeplans.yaml") { // The chart installs this CRD.
-			flags = append(flags, "-f", file)
+	for _, file := range append(files, filepath.Join(projectRoot, "orchestrator/testdata/crds/minimal.yaml")) {
+		if strings.HasSuffix(file, "_upgradeplans.yaml") { // The chart installs this CRD.
+			continue
+		}
+		crds, err := standin.Parse(string(readFile(t, file)))
+		require.NoError(t, err)
+		for _, crd := range crds {
+			require.NoError(t, client.IgnoreAlreadyExists(c.api.Create(t.Context(), crd)), file)
 		}
 	}
-	return flags
 }
 
 // scenario runs a subtest on the shared cluster.
