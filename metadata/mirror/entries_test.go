@@ -40,7 +40,7 @@ func asked(file registries.File, origin, repository string) []string {
 
 // requireSameMeaning merges, and checks that a node asks the server first for a mirrored origin,
 // and otherwise asks what it did before.
-func requireSameMeaning(t *testing.T, m Mirror, format Format, existing string) Config {
+func requireSameMeaning(t *testing.T, m Mirror, format Format, existing string) {
 	t.Helper()
 	config := render(t, m, format, existing)
 	before, after := onNodes(t, format, existing), onNodes(t, format, config.Content)
@@ -62,7 +62,6 @@ func requireSameMeaning(t *testing.T, m Mirror, format Format, existing string) 
 			require.Equal(t, was, after.Configs[host])
 		}
 	}
-	return config
 }
 
 // requireSameMeaningEverywhere tries an input with and without a prefix, for one origin and for several.

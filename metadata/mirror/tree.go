@@ -106,7 +106,10 @@ func (t tree) snapshot() tree { return tree{writtenOut(t.Node), t.document} }
 // pairs yields a mapping's keys and values.
 func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
-		for i := 1; i < len(mapping.Content) && yield(mapping.Content[i-1], mapping.Content[i]); i += 2 {
+		for i := 1; i < len(mapping.Content); i += 2 {
+			if !yield(mapping.Content[i-1], mapping.Content[i]) {
+				return
+			}
 		}
 	}
 }

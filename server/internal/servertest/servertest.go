@@ -24,10 +24,12 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
 
+var oldSample, newSample = repotest.Sample()
+
 // These are two small releases. repotest.SampleISO holds the newer one.
 var (
-	OldSample, _ = repotest.Sample()
-	_, NewSample = repotest.Sample()
+	OldSample = oldSample
+	NewSample = newSample
 )
 
 // These paths exist on a server of the sample ISO.
