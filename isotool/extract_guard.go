@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,9 +27,12 @@ type replacement struct {
 func (x *extraction) checkReplacements(ctx context.Context, entries []extractEntry) error {
 	var taken []replacement
 	for _, entry := range entries {
-		// A directory is never replaced: placing the entry fails. An empty file holds nothing to lose.
+		if err := x.checkDirectories(entry); err != nil {
+			return err
+		}
+		// An empty file holds nothing to lose.
 		old, err := x.root.Lstat(entry.name)
-		if err == nil && entry.isWritten() && !old.IsDir() && (!old.Mode().IsRegular() || old.Size() > 0) {
+		if err == nil && entry.isWritten() && (!old.Mode().IsRegular() || old.Size() > 0) {
 			taken = append(taken, replacement{entry, old})
 		}
 	}
@@ -37,17 +41,34 @@ func (x *extraction) checkReplacements(ctx context.Context, entries []extractEnt
 	}
 	sources, extractedBefore := x.source.localFiles(entries), slices.ContainsFunc(taken, replacement.hasTimeOfSource)
 	for _, r := range taken {
-		path := filepath.Join(x.root.Name(), r.name)
+		file := filepath.Join(x.root.Name(), r.name)
 		if slices.ContainsFunc(sources[r.old.Size()], func(source fs.FileInfo) bool { return os.SameFile(source, r.old) }) {
-			return outfile.Refuse(path, "this command reads it")
+			return outfile.Refuse(file, "this command reads it")
 		}
 		if !extractedBefore && !x.isSameLink(r) {
-			return outfile.Refuse(path, "it does not come from an earlier extraction")
+			return outfile.Refuse(file, "it does not come from an earlier extraction")
 		}
 		if same, err := x.isSameKind(ctx, r); err != nil {
 			return err
 		} else if !same {
-			return outfile.Refuse(path, "it is another kind of file than the one in the source")
+			return outfile.Refuse(file, "it is another kind of file than the one in the source")
+		}
+	}
+	return nil
+}
+
+// checkDirectories refuses a directory in the place of the entry's file, and a file in the place
+// of one of its directories. Either would stop the extraction half way.
+func (x *extraction) checkDirectories(entry extractEntry) error {
+	for name := entry.name; name != "."; name = path.Dir(name) {
+		old, err := x.root.Lstat(name)
+		needsDirectory := name != entry.name || entry.info.IsDir()
+		switch {
+		case err != nil:
+		case needsDirectory && old.Mode().IsRegular():
+			return outfile.Refuse(filepath.Join(x.root.Name(), name), "the source has a directory of that name")
+		case !needsDirectory && entry.isWritten() && old.IsDir():
+			return outfile.Refuse(filepath.Join(x.root.Name(), name), "it is a directory")
 		}
 	}
 	return nil

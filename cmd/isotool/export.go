@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -32,7 +33,7 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 	compress := cli.AddChoiceFlag(cmd, "compress", "compress the archive; auto goes by its name", "auto", "none", "zstd", "gzip")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		source, file, stdout := args[0], args[1], cmd.OutOrStdout()
-		if err := checkExportTarget(cmd, source, file); err != nil {
+		if err := checkExportTarget(stdout, file, source); err != nil {
 			return err
 		}
 		if isStdout(file) || outfile.IsStream(file) {
@@ -44,7 +45,7 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 			opts.Compression = export.CompressionFor(file)
 		}
 		return withImages(cmd, client, *cacheDir, source, args[2:], func(catalog *repo.Catalog, images []string) (err error) {
-			if err := outfile.CheckSources(file, archiveFiles(source, catalog)...); err != nil {
+			if err := checkExportTarget(stdout, file, archiveFiles(source, catalog)...); err != nil {
 				return err
 			}
 			_ = awaitIndex(cmd, catalog) // a failure matters only if a chosen image has no other archive
@@ -66,15 +67,15 @@ RKE2's images folder all accept. FILE is - for stdout. A name that ends in .zst 
 	return cmd
 }
 
-// checkExportTarget refuses a FILE that must not be written, before anything is read.
-func checkExportTarget(cmd *cobra.Command, source, file string) error {
+// checkExportTarget refuses a FILE that must not be written, such as one of the sources.
+func checkExportTarget(stdout io.Writer, file string, sources ...string) error {
 	if !isStdout(file) {
-		return export.CheckFile(file, source)
+		return export.CheckFile(file, sources...)
 	}
-	if stdout, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(stdout.Fd())) {
+	if stdout, ok := stdout.(*os.File); ok && term.IsTerminal(int(stdout.Fd())) {
 		return cli.WrongUsage(errors.New("stdout is a terminal; redirect it, or give a FILE"))
 	}
-	return nil
+	return outfile.CheckStdout(sources...)
 }
 
 func isStdout(file string) bool { return file == "-" || file == "/dev/stdout" }

@@ -49,8 +49,10 @@ type nodeVerb func(cmd *cobra.Command, n *node.Node, report *api.NodeReport) err
 // run checks the usage, connects to containerd and runs the verb, and then writes the report.
 func (f *nodeFlags) run(checkUsage func() error, verb nodeVerb) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) (err error) {
-		if err := reportOutput.Check(f.reportFile); err != nil {
-			return err
+		if f.reportFile != "" {
+			if err := reportOutput.Check(f.reportFile); err != nil {
+				return err
+			}
 		}
 		report := api.NodeReport{Verb: cmd.Name()}
 		defer func() {

@@ -97,6 +97,52 @@ func TestExportReplacesOnlyItsOwnArchives(t *testing.T) {
 	d.refuses(archive, "export", "tree", archive)
 }
 
+func TestExportDoesNotWriteToAStdoutThatIsItsSource(t *testing.T) {
+	d := newDesk(t)
+	_, release := repotest.Sample()
+	d.succeeds("extract", "a.iso", "tree")
+	stdout := os.Stdout
+	defer func() { os.Stdout = stdout }()
+	for source, redirected := range map[string]string{"a.iso": "a.iso", "tree": "tree/" + release.Archives[0].Path()} {
+		file, err := os.OpenFile(redirected, os.O_WRONLY|os.O_APPEND, 0)
+		require.NoError(t, err)
+		os.Stdout = file
+		got := runIsotool(t, "export", source, "-")
+		os.Stdout = stdout
+		require.NoError(t, file.Close())
+		assert.Equal(t, cli.ExitUsage, got.code, source)
+		assert.Contains(t, got.stderr, "refusing to overwrite stdout")
+	}
+}
+
+func TestAnOutputThatCannotBeWrittenStopsTheVerbBeforeItsWork(t *testing.T) {
+	s := newReleaseSite(t)
+	d, url := newDesk(t), s.url+s.iso
+	commands := [][]string{
+		{"fetch", url, ""}, {"fetch", url, "absent/"}, {"export", url, ""}, {"export", url, "absent/out.tar"},
+		{"verify", url, "--report", "absent/report.json"}, {"verify", url, "--report", "a.iso/report.json"},
+	}
+	if runtime.GOOS == "linux" {
+		commands = append(commands, []string{"cleanup", "--plan", "p", "--yes", "--containerd", "absent.sock", "--report", "absent/report.json"})
+	}
+	for _, command := range commands {
+		got := runIsotool(t, command...)
+		assert.Equal(t, cli.ExitFailed, got.code, command)
+		assert.Regexp(t, "cannot write there|name is empty", got.stderr, command)
+	}
+	assert.Zero(t, s.requests.Load())
+	assert.Len(t, d.files(), 1)
+}
+
+func TestExtractWritesNothingIfAFileAndADirectoryShareAName(t *testing.T) {
+	d := newDesk(t)
+	d.put("one/rootfs.squashfs/notes", "wanted")
+	d.refuses("one/rootfs.squashfs", "extract", "a.iso", "one")
+	d.put("two/bundle/rancherd", "wanted")
+	d.refuses("two/bundle/rancherd", "extract", "a.iso", "two")
+	d.refuses("two/bundle/rancherd", "extract", "a.iso", "two", "bundle/metadata.yaml", "bundle/rancherd/images")
+}
+
 func TestExtractReplacesOnlyAnEarlierExtraction(t *testing.T) {
 	d := newDesk(t)
 	old, _ := repotest.Sample()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
@@ -26,20 +27,21 @@ type Kind struct {
 
 // Check returns ErrRefused unless path is free, an empty file, earlier output, or a stream such as
 // a pipe, a terminal or stdout. It also refuses each of the sources, through whatever link it is
-// reached. A source may be "-" for stdin; one that is no local file is ignored.
+// reached. A source may be "-" for stdin; one that is no local file is ignored. A path with no
+// directory to hold it is an error too.
 //
 // Call it before the work starts. WriteFile and Replace check again when they act.
 func (k Kind) Check(path string, sources ...string) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return nil
+		return checkPlace(path)
 	case err != nil:
 		return cannotRead(path, err)
 	case isPipeOrTerminal(info):
 		return nil
 	}
-	if err := CheckSources(path, sources...); err != nil {
+	if err := refuseSources(path, info, sources); err != nil {
 		return err
 	}
 	switch {
@@ -61,11 +63,30 @@ func (k Kind) Check(path string, sources ...string) error {
 	return nil
 }
 
-// CheckSources is the part of Check that refuses the sources.
-func CheckSources(path string, sources ...string) error {
-	info, err := os.Stat(path)
-	if err != nil || isPipeOrTerminal(info) {
-		return nil //nolint:nilerr // What cannot be reached is no source.
+// checkPlace fails for a free path that cannot be created, before the work for it is done.
+func checkPlace(path string) error {
+	if path == "" {
+		return errors.New("the output's name is empty; give the name of a file")
+	}
+	dir, _ := filepath.Split(path)
+	if _, err := os.Stat(dir + "."); err != nil {
+		return cannotWrite(path, err)
+	}
+	return nil
+}
+
+// CheckStdout refuses a stdout that the shell has redirected to one of the sources.
+func CheckStdout(sources ...string) error {
+	info, err := os.Stdout.Stat()
+	if err != nil {
+		return err
+	}
+	return refuseSources("stdout", info, sources)
+}
+
+func refuseSources(path string, info fs.FileInfo, sources []string) error {
+	if isPipeOrTerminal(info) {
+		return nil
 	}
 	for _, source := range sources {
 		sourceInfo, err := os.Stat(source)
@@ -86,6 +107,10 @@ func Refuse(path, reason string) error {
 
 func cannotRead(path string, err error) error {
 	return fmt.Errorf("%s: cannot see what would be overwritten: %w; give another name", path, readerr.WithoutPath(err))
+}
+
+func cannotWrite(path string, err error) error {
+	return fmt.Errorf("%s: cannot write there: %w; check its directory", path, readerr.WithoutPath(err))
 }
 
 // isPipeOrTerminal is false for a block device, which holds data.

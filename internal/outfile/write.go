@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
 )
 
 // partialMark gives an unfinished file a name that RKE2 does not import, so that its images
@@ -85,7 +83,7 @@ func createPartial(path string) (*os.File, error) {
 	}
 	file, err := os.OpenFile(fmt.Sprintf("%s%s%016x", path, partialMark, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
-		return nil, fmt.Errorf("%s: cannot write there: %w; check its directory", path, readerr.WithoutPath(err))
+		return nil, cannotWrite(path, err)
 	}
 	return file, nil
 }
