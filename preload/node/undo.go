@@ -41,7 +41,7 @@ func (n *Node) Undo(ctx context.Context, repo Repo, options UndoOptions) (api.Un
 		return result, err
 	}
 	result.Release = release.Version()
-	if result.NodeRelease, err = n.releaseBefore(result.Release); err != nil {
+	if result.NodeRelease, err = n.releaseBefore(ctx, result.Release); err != nil {
 		return result, err
 	}
 	// The archives go first, since RKE2 would import their images again.
@@ -77,7 +77,7 @@ func (n *Node) Undo(ctx context.Context, repo Repo, options UndoOptions) (api.Un
 
 // releaseBefore returns the node's release, provided that it has yet to reach version. It is ""
 // for a host root that is not Harvester's.
-func (n *Node) releaseBefore(version string) (string, error) {
+func (n *Node) releaseBefore(ctx context.Context, version string) (string, error) {
 	installed, err := n.installedRelease()
 	running := installed.version
 	switch {
@@ -85,6 +85,13 @@ func (n *Node) releaseBefore(version string) (string, error) {
 		return "", fmt.Errorf("%w: %w", ErrReleaseUnknown, err)
 	case running == "" && n.hostRoot == "":
 		return "", fmt.Errorf("%w, since its files are not visible from here", ErrReleaseUnknown)
+	case running == "":
+		// A node does not lose its release file, so one that a preload saw means a wrong host root.
+		state, err := n.store.Scan(ctx, nil)
+		if err == nil && ledger.SawNodeRelease(state) {
+			err = fmt.Errorf("%w: %s, though a preload found the node's release file", ErrReleaseUnknown, installed)
+		}
+		return "", err
 	case ledger.Reached(running, version):
 		return running, fmt.Errorf("%w: it runs %s, and may need what was preloaded for %s", ErrReleaseInstalled, running, version)
 	}

@@ -47,3 +47,13 @@ func TestUndoSparesWhatIsClaimedAfterThePreloadOrWhileItRuns(t *testing.T) {
 	assert.Subset(t, result.Kept, []api.KeptName{{Name: used, Reason: "used by a container"}, {Name: pinned, Reason: "pinned by someone else"}})
 	assert.ElementsMatch(t, []string{remade, pinned, used, apps[0].ID().String(), apps[1].ID().String(), apps[3].ID().String()}, c.names())
 }
+
+func TestUndoRefusesAHostRootWithoutTheReleaseFileThatPreloadSaw(t *testing.T) {
+	c, n, _ := stagedNode(t, "v1.7.1")
+	_, release := sample(t)
+	for _, options := range []UndoOptions{{DryRun: true}, {}} {
+		_, err := c.node("").Undo(c.ctx, serve(t, release), options)
+		assert.ErrorIs(t, err, ErrReleaseUnknown)
+	}
+	requireStaged(t, c, n)
+}

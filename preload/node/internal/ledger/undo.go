@@ -39,6 +39,16 @@ type undoPlanner struct {
 	retry map[string]bool
 }
 
+// SawNodeRelease reports whether a preload could read which release the node ran.
+func SawNodeRelease(state *store.State) bool {
+	for name := range state.Records {
+		if noteOf(state, name).NodeRelease != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // PlanUndo decides what to take back. It writes nothing.
 func PlanUndo(ctx context.Context, state *store.State, target Target) (Undo, error) {
 	p := undoPlanner{Target: target, state: state, after: state.Inventory, retry: map[string]bool{}}
