@@ -80,7 +80,9 @@ func newCleanupRules(list api.Cleanup, inv Inventory, scope CleanupScope) (*clea
 		r.upgradeAhead = fmt.Sprintf("this node runs %s and is not on %s yet", scope.NodeRelease, list.To)
 		return r, r.spareInstalled(scope.NodeRelease)
 	}
-	if name := laterReleaseImage(list, inv); name != "" {
+	if i := slices.IndexFunc(scope.PinnedFor, func(release string) bool { return isNewer(release, list.To) }); i >= 0 {
+		r.upgradeAhead = fmt.Sprintf("images are pinned for %s, which comes after %s", scope.PinnedFor[i], list.To)
+	} else if name := laterReleaseImage(list, inv); name != "" {
 		r.upgradeAhead = fmt.Sprintf("%s shows that a release after %s is staged", name, list.To)
 	}
 	return r, nil
@@ -161,7 +163,7 @@ func (r *cleanupRules) reasonToKeep(image NodeImage, siblings []NodeImage) strin
 		return "in " + r.releaseOf[image.Name]
 	case !r.candidates[image.Name]:
 		return "not on the cleanup list"
-	case Retained(image.Name):
+	case Retained(image.Name), slices.Contains(r.list.Retained, image.Name):
 		return "on the retain list"
 	case r.kept[image.Name] != "":
 		return r.kept[image.Name]

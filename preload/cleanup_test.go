@@ -75,6 +75,15 @@ func TestAnOldTagOfAKeptImageLosesOnlyThatName(t *testing.T) {
 	}
 }
 
+func TestANameThatAPlanRetainsStays(t *testing.T) {
+	const moved, copied, going = "r.io/moved:1", "r.io/copied:1", "r.io/going:1"
+	list := cleanupList(t, []string{copied, going}, "r.io/new:1")
+	list.Retained = []string{moved, copied}
+	cleanup, err := preload.DecideCleanup(list, nodeWith(image(moved, "a"), image(copied, "b"), image(going, "c")), nil)
+	require.NoError(t, err)
+	assert.Equal(t, [][]string{{image(going, "c").ID.String(), going}}, cleanup.Removals)
+}
+
 func TestNormalizeKeep(t *testing.T) {
 	id := image("", "x").ID.String()
 	for given, want := range map[string]string{"rancher/shell": "docker.io/rancher/shell", "alpine:3": "docker.io/library/alpine:3", id: id} {

@@ -7,11 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/keep"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
+
+// maxSuggestions keeps the refusal of a name that is close to a whole organisation to one line.
+const maxSuggestions = 3
 
 var (
 	// ErrNearMiss refuses a name to keep that matches nothing and is close to an image that would go.
@@ -30,6 +35,8 @@ type CleanupScope struct {
 	WorkloadImages []string
 	// NodeRelease is the version that the node runs, if that is known.
 	NodeRelease string
+	// PinnedFor names the releases for which preloads have pinned images on the node.
+	PinnedFor []string
 }
 
 // NormalizeKeep returns the normal form of a name to keep. That is a full name, a repository,
@@ -96,9 +103,9 @@ func (r *cleanupRules) spareInstalled(running string) error {
 }
 
 // laterReleaseImage returns a name that shows a release later than the list's to be staged on the
-// node, or "". Pins do not say whose they are, so it looks for a version above all that the list's
-// release has of a repository. That image must be pinned by us, or the repository must be one
-// that is tagged with the release's own version.
+// node, or "". Not every preload notes its release, so it looks for a version above all that the
+// list's release has of a repository. That image must be pinned by us, or the repository must be
+// one that is tagged with the release's own version.
 func laterReleaseImage(list api.Cleanup, inv Inventory) string {
 	current, listed := tagsByRepository(list.Current), slices.Concat(list.Remove, list.Retained)
 	var found []string
@@ -164,8 +171,10 @@ func checkNearMisses(list api.Cleanup, unmatched []keep.Name, removals [][]strin
 			}
 		}
 		if len(meant) > 0 {
-			slices.Sort(meant)
-			misses = append(misses, fmt.Sprintf("%s matches no image on this node, but is close to %s, which would go", name.Text, strings.Join(meant, " and ")))
+			if slices.Sort(meant); len(meant) > maxSuggestions {
+				meant = append(meant[:maxSuggestions], fmt.Sprintf("%d more", len(meant)-maxSuggestions))
+			}
+			misses = append(misses, fmt.Sprintf("%s matches no image on this node, but is close to %s, which would go", name.Text, english.WordSeries(meant, "and")))
 		}
 	}
 	if len(misses) == 0 {

@@ -1,6 +1,7 @@
 package preload_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 const oldShell = "docker.io/rancher/shell:v0.4.1"
@@ -62,11 +64,24 @@ func TestANearMissIsRefusedWithTheLikelyName(t *testing.T) {
 		"rancher/shel:v0.4.1", "rancher/sehll", "rancher-shell:v0.4.1", "rancher/shell/v0.4.1", "rancher/shell-v0.4.1",
 		"rancher/shell:0.4.1", "rancher/shell:V0.4.1", "rancher/shell:v0.4.l", "rancher/shell:v0.4.", "rancher/shell:v04.1",
 		"shell:v0.4.1@" + digest.FromString("unknown").String(), image("", "shell").ID.Encoded()[1:13],
+		// These stop short: at the registry, at the organisation, or within the tag.
+		"docker.io", "rancher", "docker.io/rancher", "rancher/shell:v0.4", "rancher/shell:v0",
 	} {
 		removed, err := decideWithKeepFile(t, slip)
 		assert.ErrorContains(t, err, oldShell, slip)
 		assert.Empty(t, removed, slip)
 	}
+}
+
+func TestANearMissOfManyImagesNamesAFew(t *testing.T) {
+	var names []string
+	var images []api.Image
+	for i := range 40 {
+		names = append(names, fmt.Sprintf("r.io/team/app:%d", i))
+		images = append(images, image(names[i], names[i]))
+	}
+	_, err := preload.DecideCleanup(cleanupList(t, names, "r.io/new:1"), nodeWith(images...), []string{"r.io/team"})
+	assert.ErrorContains(t, err, "r.io/team/app:0, r.io/team/app:1, r.io/team/app:10 and 37 more, which would go")
 }
 
 func TestANameThatRightlyMatchesNothingIsNotRefused(t *testing.T) {

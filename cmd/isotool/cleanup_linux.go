@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -63,6 +64,9 @@ releases that are older than the node's.`,
 
 func (c *cleanupCommand) checkUsage() (err error) {
 	for i, name := range c.options.Keep {
+		if isKeepFile(name) {
+			return fmt.Errorf("--keep: %s is a file of image names; give it with --keep-file", name)
+		}
 		if c.options.Keep[i], err = preload.NormalizeKeep(name); err != nil {
 			return fmt.Errorf("--keep: %w", err)
 		}
@@ -82,6 +86,21 @@ func (c *cleanupCommand) checkUsage() (err error) {
 		return errors.New("give --from, --all-previous or --plan")
 	}
 	return c.needRepo()
+}
+
+// isKeepFile reports whether a value of --keep was meant for --keep-file. Taken for an image's
+// name, it would keep none of the images that it lists.
+func isKeepFile(name string) bool {
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	_, err = preload.ParseKeepList(file)
+	return err == nil
 }
 
 func (c *cleanupCommand) clean(cmd *cobra.Command, n *node.Node, report *api.NodeReport) error {

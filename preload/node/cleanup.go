@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/ledger"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/sweep"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -42,7 +44,7 @@ func (n *Node) Cleanup(ctx context.Context, list api.Cleanup, options CleanupOpt
 	if err != nil {
 		return result, err
 	}
-	scope, err := n.cleanupScope(list, state.Inventory, options)
+	scope, err := n.cleanupScope(list, state, options)
 	if err != nil {
 		return result, err
 	}
@@ -75,18 +77,20 @@ func (n *Node) Cleanup(ctx context.Context, list api.Cleanup, options CleanupOpt
 }
 
 // cleanupScope checks the node's release against the list, and says what the cleanup must keep.
-func (n *Node) cleanupScope(list api.Cleanup, inv preload.Inventory, options CleanupOptions) (preload.CleanupScope, error) {
+func (n *Node) cleanupScope(list api.Cleanup, state *store.State, options CleanupOptions) (preload.CleanupScope, error) {
 	warn := options.OnWarning
 	if warn == nil {
 		warn = func(error) {}
 	}
 	installed, err := n.installedRelease()
-	scope := preload.CleanupScope{Keep: options.Keep, WorkloadImages: options.WorkloadImages, NodeRelease: installed.version}
+	scope := preload.CleanupScope{
+		Keep: options.Keep, WorkloadImages: options.WorkloadImages, NodeRelease: installed.version, PinnedFor: ledger.PinnedFor(state),
+	}
 	if options.SkipVersionCheck || scope.BeforeUpgrade(list) {
 		return scope, nil
 	}
 	if err == nil {
-		err = installed.checkCleanup(list, inv)
+		err = installed.checkCleanup(list, state.Inventory)
 	}
 	switch {
 	case err != nil && options.Apply:

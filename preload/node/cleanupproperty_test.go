@@ -30,6 +30,7 @@ func (c testContainerd) spellings(name string) []string {
 	id, manifest, index := c.ids[name], c.manifests[name].String(), c.indexes[name].String()
 	return []string{
 		name, familiar, strings.Replace(name, "docker.io/", "index.docker.io/", 1),
+		strings.Replace(name, "docker.io/", "registry-1.docker.io/", 1),
 		id.String(), id.Encoded(), id.Encoded()[:13], id.String()[:19], "docker://" + id.String(),
 		manifest, index, repository + "@" + manifest, repository + "@" + index, "docker-pullable://" + repository + "@" + index,
 		familiar + "@" + index, name + "@" + digest.FromString("elsewhere").String(), repository + ":moved@" + manifest,

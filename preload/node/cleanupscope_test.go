@@ -104,6 +104,20 @@ func TestCleanupForTheRunningReleaseLeavesALaterOneStaged(t *testing.T) {
 	requireStaged(t, c, n)
 }
 
+// A list file has no version that would show the two releases to be the wrong way round.
+func TestCleanupWithTheStagedReleasesListLeavesItStaged(t *testing.T) {
+	c, n, staged := stagedNode(t, "v1.7.1")
+	old, _ := sample(t)
+	list, err := preload.CleanupList(preload.ImageSet{Label: "list.txt", Names: staged.Current}, releaseOf(old.Version, old.Names()))
+	require.NoError(t, err)
+	before := c.names()
+	result, err := n.Cleanup(c.ctx, list, CleanupOptions{Apply: true, Unpin: true, Unstage: true})
+	require.NoError(t, err)
+	assert.Contains(t, result.UpgradeAhead, "v1.8.0")
+	assert.Equal(t, before, c.names())
+	requireStaged(t, c, n)
+}
+
 // meddlingStore calls meddle once, just before the first removal.
 type meddlingStore struct {
 	images.Store

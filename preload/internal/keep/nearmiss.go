@@ -25,7 +25,8 @@ var number = regexp.MustCompile(`\d+`)
 func (n Name) IsListed(listed []string) bool { return slices.ContainsFunc(listed, n.matchesName) }
 
 // Resembles reports whether the Name looks like a failed attempt to name this image: another
-// registry or organisation, or a slip of the keys. Another version of the image does not.
+// registry or organisation, a name that stops short, or a slip of the keys. Another version of the
+// image does not.
 func (n Name) Resembles(name string, digests []string) bool {
 	if len(n.Digest) >= shortestID && slices.ContainsFunc(digests, n.resemblesDigest) {
 		return true
@@ -37,7 +38,16 @@ func (n Name) Resembles(name string, digests []string) bool {
 	if n.Tag == "" && isSlip(withoutHub(n.Repository), withoutHub(name), 1) {
 		return true // The colon before the tag was mistyped.
 	}
-	return n.resemblesRepository(repository) && (n.allTags || n.Tag != "" && isSlip(n.Tag, tag, 1))
+	if n.allTags && strings.Contains("/"+repository, "/"+withoutHub(n.Repository)+"/") {
+		return true // It names only the registry or the organisation.
+	}
+	return n.resemblesRepository(repository) && (n.allTags || n.Tag != "" && n.resemblesTag(tag))
+}
+
+// resemblesTag also takes a tag that lacks its last parts, as v1.34.3 does for v1.34.3-rke2r3.
+func (n Name) resemblesTag(tag string) bool {
+	rest, isPrefix := strings.CutPrefix(tag, n.Tag)
+	return isSlip(n.Tag, tag, 1) || isPrefix && strings.IndexAny(rest, ".-_") == 0
 }
 
 func (n Name) resemblesRepository(repository string) bool {

@@ -54,6 +54,15 @@ func (t Target) isAhead(release string) bool {
 	return !Reached(t.NodeRelease, release)
 }
 
+// PinnedFor returns, sorted, the releases for which a name on the node is pinned.
+func PinnedFor(state *store.State) (releases []string) {
+	for name := range state.Records {
+		releases = append(releases, noteOf(state, name).PinnedFor...)
+	}
+	slices.Sort(releases)
+	return slices.Compact(releases)
+}
+
 // PinByName returns the edit that notes a pin which belongs to no release.
 func PinByName(state *store.State, name string) Edits {
 	n := noteOf(state, name)
