@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/storetest"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 func TestPreloadFetchesEachBlobOnceAndSurvivesTheCollector(t *testing.T) {
@@ -146,4 +147,38 @@ func TestPreloadSucceedsIfItsLastRoundDoes(t *testing.T) {
 		assert.ErrorIs(t, err, want, "collected %d times", times)
 		assert.Zero(t, kubelet.times)
 	}
+}
+
+// armRepo claims that its release is for arm64.
+type armRepo struct{ Repo }
+
+func (r armRepo) Release(ctx context.Context) (api.Release, error) {
+	release, err := r.Repo.Release(ctx)
+	release.Architecture = "arm64"
+	return release, err
+}
+
+func TestPreloadAndAuditRefuseAnotherArchitecture(t *testing.T) {
+	old, release := sample(t)
+	c, client := newTestContainerd(t), armRepo{serve(t, release)}
+	n := c.node(old.Version)
+	_, err := n.Preload(c.ctx, client, roomy)
+	assert.ErrorContains(t, err, "the ISO is for arm64")
+	_, err = n.Audit(c.ctx, client)
+	assert.ErrorContains(t, err, "the ISO is for arm64")
+	assert.Empty(t, c.names())
+}
+
+func TestADiskThatIsNotVisibleIsNeverSaidToFit(t *testing.T) {
+	old, release := sample(t)
+	c, client := newTestContainerd(t), serve(t, release)
+	c.ContentDir = filepath.Join(t.TempDir(), "absent/containerd/content")
+	_, err := c.node(old.Version).Preload(c.ctx, client, roomy)
+	assert.ErrorContains(t, err, "cannot be measured")
+	assert.Empty(t, c.names())
+
+	result, err := (&Node{store: c.Store(t)}).Preload(c.ctx, client, Options{DryRun: true})
+	require.NoError(t, err)
+	assert.False(t, result.Disk.Measured)
+	assert.False(t, result.Disk.Fits)
 }
