@@ -88,6 +88,7 @@ func TestDryRunChecksAndChangesNothing(t *testing.T) {
 	passed := run("start", isoURL, "--dry-run")
 	assert.Equal(t, cli.ExitDone, passed.code, passed.stderr)
 	assert.Regexp(t, "Warning: no checksum.*\nWarning: the ISO could not be read.*\nWarning: node1 would be 93% full.*\nWarning: node2.*\n"+
+		"Warning: the check certificates was made only in part.*\n"+
 		"Nothing refuses the upgrade, but these were not checked: iso, version, architecture", passed.stdout)
 
 	c.Apply("{apiVersion: v1, kind: Node, metadata: {name: node2}, spec: {unschedulable: true}}")

@@ -102,7 +102,30 @@ func addNodes(d *markdown.Document, nodes []preflight.Node) {
 	}
 }
 
+// addVMs tells a cluster that runs no VM from one whose VMs could not be read.
 func addVMs(d *markdown.Document, report preflight.Report) {
+	d.Section("Virtual machines")
+	for _, check := range report.With(preflight.Skipped) {
+		if check.ID == "vm-stops" {
+			d.Paragraph("It is not known which VMs will stop or move: %s.", check.Message)
+			return
+		}
+	}
+	if len(report.VMs) == 0 {
+		d.Paragraph("No VM is running.")
+		return
+	}
+	var stopping, moving [][]string
+	for _, vm := range report.VMs {
+		node := cmp.Or(vm.Node, "none yet")
+		if vm.Fate == preflight.Stop {
+			stopping = append(stopping, []string{vm.Name, node, "stops, since it " + vm.Reason})
+		} else {
+			moving = append(moving, []string{vm.Name, node, "moves to another node, and keeps running"})
+		}
+	}
+	d.Paragraph("Of %s, %d will stop and %d will move.", english.Plural(len(report.VMs), "running VM", ""), len(stopping), len(moving))
+	d.Table([]string{"VM", "Node", "When its node is upgraded"}, append(stopping, moving...))
 }
 
 func addChecks(d *markdown.Document, report preflight.Report) {

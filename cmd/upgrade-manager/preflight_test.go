@@ -64,6 +64,27 @@ func TestPreflight(t *testing.T) {
 		assert.NotContains(t, run("preflight", mirror).stdout, "\x1b")
 	})
 
+	t.Run("the report lists the VMs, or says that it cannot", func(t *testing.T) {
+		report := func() string { return run("preflight", mirror, "-o", "markdown").stdout }
+		assert.Contains(t, report(), "## Virtual machines\n\nNo VM is running.\n")
+
+		const vmi = "{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, metadata: {name: %s, namespace: default}, status: {phase: Running, %s}}"
+		c.Apply(vmi, "free", "nodeName: node1")
+		c.Apply(vmi, "held", `nodeName: node2, conditions: [{type: LiveMigratable, status: "False", message: "<b>a</b>|b"}]`)
+		assert.Contains(t, report(), `Of 2 running VMs, 1 will stop and 1 will move.
+
+| VM | Node | When its node is upgraded |
+| --- | --- | --- |
+| default/held | node2 | stops, since it is not live-migratable: &lt;b&gt;a&lt;/b&gt;\|b |
+| default/free | node1 | moves to another node, and keeps running |
+`)
+		c.Apply(vmi, "held", `nodeName: node2, conditions: []`)
+
+		refuse("/virtualmachineinstances", http.StatusForbidden)
+		assert.Contains(t, report(), "## Virtual machines\n\nIt is not known which VMs will stop or move: ")
+		refuse("", 0)
+	})
+
 	t.Run("a dead mirror stops no other check", func(t *testing.T) {
 		got := run("preflight", "http://127.0.0.1:1", "-o", "json")
 		assert.Equal(t, cli.ExitNo, got.code)

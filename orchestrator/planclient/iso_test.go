@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -89,4 +90,27 @@ func TestDryRunTriesTheISO(t *testing.T) {
 			assert.NotContains(t, refusals+warnings, "hush")
 		})
 	}
+}
+
+func TestDryRunNamesWhatItDidNotLookAt(t *testing.T) {
+	good := upgradeplan.ISO{URL: serveISOs(t) + "/good", Checksum: "abc"}
+	cluster := newCluster(t,
+		fakecluster.Object{Kind: "Node", Key: "node1", Fields: "status: {nodeInfo: {architecture: amd64}}"},
+		fakecluster.Object{Kind: "EndpointSlice", Key: "default/kubernetes", Fields: "endpoints: [{addresses: [127.0.0.1]}, {addresses: [127.0.0.2]}]"})
+	plans := &Client{
+		api:  fakecluster.Failing(cluster, "Addon", &meta.NoKindMatchError{}),
+		core: fakecluster.Kubelets(t, map[string]fakecluster.Kubelet{"node1": {}}),
+		Dial: fakecluster.APIServers(t, map[string]int{"127.0.0.1": 30}),
+	}
+	plan := newPlan()
+	verdict, err := plans.DryRun(t.Context(), plan, good)
+	require.NoError(t, err)
+	assert.Empty(t, verdict.Refusals)
+	assert.Equal(t, []string{"addons"}, verdict.Skipped)
+	assert.Regexp(t, "does not have the kind Addon.*\n.*certificates was made only in part.*127.0.0.2:6443", strings.Join(verdict.Warnings, "\n"))
+
+	plan.Annotations = map[string]string{upgradeplan.AnnotationSkipWebhook: "true"}
+	verdict, err = plans.DryRun(t.Context(), plan, good)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"admission"}, verdict.Skipped)
 }

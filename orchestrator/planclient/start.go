@@ -24,8 +24,8 @@ type Verdict struct {
 	Started  bool     `json:"started"`
 	Refusals []string `json:"refusals"`
 	Warnings []string `json:"warnings"`
-	// Skipped holds the IDs of the Initialize checks that a dry run did not make, and "iso" if it
-	// could not read the ISO. Warnings gives the reasons.
+	// Skipped holds the IDs of the checks that were not made, "admission" if the plan turns those of
+	// the webhook off, and "iso" if a dry run could not read the ISO. Warnings gives the reasons.
 	Skipped []string `json:"skipped,omitempty"`
 }
 
@@ -46,17 +46,15 @@ func (c *Client) DryRun(ctx context.Context, plan *upgradeplan.UpgradePlan, iso 
 	if _, unusable := errors.AsType[unusableError](err); unusable {
 		verdict = verdict.refuse("the ISO cannot be used: " + err.Error())
 	} else if err != nil {
-		verdict.Skipped = []string{"iso", "version", "architecture"}
+		verdict.Skipped = append(verdict.Skipped, "iso", "version", "architecture")
 		verdict.Warnings = append(verdict.Warnings, "the ISO could not be read from this machine, so its URL, version rule and architecture were not checked: "+err.Error())
 	}
 	findings, err := admission.Inspect(ctx, preflight.Cluster{Reader: c.api, Core: c.core, Dial: c.Dial}, plan, options, release)
 	verdict.Warnings = append(verdict.Warnings, findings.Warnings...)
-	for _, check := range findings.Skipped {
-		if !slices.Contains(verdict.Skipped, check.ID) {
-			verdict.Skipped = append(verdict.Skipped, check.ID)
-			verdict.Warnings = append(verdict.Warnings, fmt.Sprintf("the check %s was skipped: %s", check.ID, check))
-		}
+	for _, check := range findings.Partial {
+		verdict.Warnings = append(verdict.Warnings, fmt.Sprintf("the check %s was made only in part: %s", check.ID, check))
 	}
+	verdict = verdict.skip(findings.Skipped)
 	// If a check could not run, the refusals often explain why, as when a node is down. Returning
 	// the error would hide them, so it is added to them.
 	if _, refused := errors.AsType[*upgradeplan.Failure](err); refused || err != nil && len(verdict.Refusals) > 0 {
@@ -117,14 +115,25 @@ func (c *Client) admit(ctx context.Context, plan *upgradeplan.UpgradePlan, iso u
 	if err := admission.Default(ctx, c.api, plan); err != nil {
 		return verdict, nil, err
 	}
-	violations, err := admission.CheckCreate(ctx, c.api, plan)
+	violations, unchecked, err := admission.Review(ctx, c.api, plan)
 	for _, violation := range violations {
 		// A missing Version is no reason to refuse, because Start creates it.
 		if violation.Field != admission.FieldVersion {
 			verdict = verdict.refuse(violation.Message)
 		}
 	}
-	return verdict, plan, err
+	return verdict.skip(unchecked), plan, err
+}
+
+// skip returns the verdict with the checks among those that were not made.
+func (v Verdict) skip(checks []preflight.Check) Verdict {
+	for _, check := range checks {
+		if !slices.Contains(v.Skipped, check.ID) {
+			v.Skipped = append(v.Skipped, check.ID)
+			v.Warnings = append(v.Warnings, fmt.Sprintf("the check %s was skipped: %s", check.ID, check))
+		}
+	}
+	return v
 }
 
 // refuse returns the verdict with the message among its refusals.

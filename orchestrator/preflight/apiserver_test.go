@@ -4,6 +4,8 @@ package preflight_test
 
 import (
 	"context"
+	"crypto/sha512"
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -30,10 +32,15 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
-// readOnlyUser has the roles of docs/checks.md and no others.
-const readOnlyUser = "reader"
+const (
+	// readOnlyUser has the roles of docs/checks.md that only read, and no others.
+	readOnlyUser = "reader"
+	// jobsUser also has jobsRole, which that page gives for --on-nodes.
+	jobsUser, jobsRole = "operator", "upgrade-preflight-on-nodes"
+)
 
 // schemaFields holds, by kind, the fields that a schema requires and no check reads.
 var schemaFields = map[string]string{
@@ -50,15 +57,20 @@ var schemaFields = map[string]string{
 // liveCluster is a real API server that holds the objects of baseline.
 type liveCluster struct {
 	apiserver.Server
-	// rules are those of the roles in docs/checks.md.
+	// rules are those of the read-only roles in docs/checks.md.
 	rules []rbacv1.PolicyRule
 	// needs holds, by check, the permissions that the tables of docs/checks.md list.
 	needs map[string][]string
+	// options are the verb's, with a mirror of the sample ISO that was given the ISO's checksum.
+	options preflight.Options
 }
 
 func startCluster(t *testing.T) *liveCluster {
 	log.SetLogger(logr.Discard())
 	c := &liveCluster{needs: map[string][]string{}}
+	iso, err := os.ReadFile(repotest.SampleISO())
+	require.NoError(t, err)
+	c.options = preflight.Options{MinCertDays: preflight.DefaultMinCertDays, Mirror: serveMirror(t, repotest.SampleISO(), fmt.Sprintf("%x", sha512.Sum512(iso)))}
 	t.Cleanup(func() { assert.NoError(t, c.Stop()) })
 	require.NoError(t, c.Start())
 	require.NoError(t, c.Admin.Create(t.Context(), standin.Object("v1", "Namespace", "", "apps")))
@@ -76,6 +88,9 @@ func startCluster(t *testing.T) *liveCluster {
 		roles = append(roles, objects...)
 	}
 	for _, object := range roles {
+		if object.GetName() == jobsRole {
+			continue
+		}
 		var role rbacv1.ClusterRole
 		require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &role))
 		c.rules = append(c.rules, role.Rules...)
@@ -84,7 +99,11 @@ func startCluster(t *testing.T) *liveCluster {
 		c.addUserWithout(t, permission)
 	}
 	for _, role := range roles {
-		c.bind(t, readOnlyUser, role.GetKind(), role)
+		users := []string{jobsUser, readOnlyUser}
+		if role.GetName() == jobsRole {
+			users = users[:1]
+		}
+		c.bind(t, role.GetKind(), role, users...)
 	}
 	// The authorizer learns of roles in the order of their creation, so this waits for every user.
 	reader := c.client(t, c.as(readOnlyUser))
@@ -117,6 +136,23 @@ func (c *liveCluster) checksThatNeed(report preflight.Report, permission string)
 	return idsWhere(report, func(check preflight.Check) bool { return slices.Contains(c.needs[check.ID], permission) })
 }
 
+// offNodes runs every check that needs no Job, and leaves the others out of the report.
+func (c *liveCluster) offNodes(t *testing.T, cluster preflight.Cluster) preflight.Report {
+	report := preflight.Run(t.Context(), cluster, c.options)
+	report.Checks = slices.DeleteFunc(report.Checks, func(check preflight.Check) bool {
+		return check.Result == skipped && check.Message == preflight.ErrNotOnNodes.Error()
+	})
+	return report
+}
+
+// onNodes runs every check as the user, on three nodes of which the second is the given host.
+func (c *liveCluster) onNodes(t *testing.T, user string, node2 simHost) preflight.Report {
+	api, options := c.client(t, c.as(user)), c.options
+	options.OnNodes = true
+	hosts := map[string]simHost{"node1": goodHost(), "node2": node2, "node3": goodHost()}
+	return preflight.Run(t.Context(), withHosts(t, reach(t, api), api, c.Admin, hosts), options)
+}
+
 func userWithout(permission string) string {
 	return "cannot-" + strings.NewReplacer(" ", "-", "/", "-").Replace(permission)
 }
@@ -129,15 +165,19 @@ func (c *liveCluster) addUserWithout(t *testing.T, denied string) {
 			role.Rules = append(role.Rules, rule)
 		}
 	}
-	c.bind(t, role.Name, "ClusterRole", role)
+	c.bind(t, "ClusterRole", role, role.Name)
 }
 
-// bind creates a Role or a ClusterRole, and gives it to the user.
-func (c *liveCluster) bind(t *testing.T, user, kind string, role client.Object) {
+// bind creates a Role or a ClusterRole, and gives it to the users.
+func (c *liveCluster) bind(t *testing.T, kind string, role client.Object, users ...string) {
 	require.NoError(t, c.Admin.Create(t.Context(), role))
 	binding := standin.Object("rbac.authorization.k8s.io/v1", kind+"Binding", role.GetNamespace(), role.GetName())
 	binding.Object["roleRef"] = map[string]any{"kind": kind, "name": role.GetName()}
-	binding.Object["subjects"] = []any{map[string]any{"kind": "User", "name": user}}
+	var subjects []any
+	for _, user := range users {
+		subjects = append(subjects, map[string]any{"kind": "User", "name": user})
+	}
+	binding.Object["subjects"] = subjects
 	require.NoError(t, c.Admin.Create(t.Context(), binding))
 }
 

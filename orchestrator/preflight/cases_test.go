@@ -3,10 +3,18 @@
 package preflight_test
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
 type objects = []fakecluster.Object
@@ -23,6 +31,7 @@ const (
 
 // baseline is a cluster on which every check passes, and has something to look at.
 var baseline = healthy(3,
+	object("Node", "node1", runnable), object("Node", "node2", runnable), object("Node", "node3", runnable),
 	// An API server accepts no loopback endpoint. The dialer of reach sends this one to loopback.
 	object("EndpointSlice", "default/kubernetes", "endpoints: [{addresses: [192.0.2.1]}]"),
 	object("Secret", "fleet-local/local-kubeconfig", "data: {value: "+credential+"}"),
@@ -86,6 +95,8 @@ type liveCase struct {
 	atFault, says string
 	// denied is a permission that the user lacks.
 	denied string
+	// mirror, if set, gives the run a mirror. It is handed one with which every check passes.
+	mirror func(t *testing.T, good *preflight.Mirror) *preflight.Mirror
 	setUp  func(*testing.T, *preflight.Cluster, *preflight.Options)
 }
 
@@ -96,6 +107,43 @@ func when(id, name string, result preflight.Result, atFault, says string, change
 func (c liveCase) with(setUp func(*testing.T, *preflight.Cluster, *preflight.Options)) liveCase {
 	c.setUp = setUp
 	return c
+}
+
+func (c liveCase) from(mirror func(*testing.T, *preflight.Mirror) *preflight.Mirror) liveCase {
+	c.mirror = mirror
+	return c
+}
+
+func goodMirror(_ *testing.T, good *preflight.Mirror) *preflight.Mirror { return good }
+func noAnswer(*testing.T, *preflight.Mirror) *preflight.Mirror          { return deadMirror }
+
+func sampleWithSum(sha512 string) func(*testing.T, *preflight.Mirror) *preflight.Mirror {
+	return func(t *testing.T, _ *preflight.Mirror) *preflight.Mirror {
+		return serveMirror(t, repotest.SampleISO(), sha512)
+	}
+}
+
+// hidingPrograms puts a proxy before the mirror, which forbids the list of isotool's builds.
+func hidingPrograms(t *testing.T, good *preflight.Mirror) *preflight.Mirror {
+	target, err := url.Parse(good.URL)
+	require.NoError(t, err)
+	routes := http.NewServeMux()
+	routes.Handle("/", httputil.NewSingleHostReverseProxy(target))
+	routes.HandleFunc("/api/v1/programs", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	proxy := httptest.NewServer(routes)
+	t.Cleanup(proxy.Close)
+	return &preflight.Mirror{URL: proxy.URL}
+}
+
+func patchRelease(t *testing.T, _ *preflight.Mirror) *preflight.Mirror {
+	release, _ := repotest.Sample()
+	return serveMirror(t, release.Dir(t), "")
+}
+
+func node2Uses(gib int) func(*testing.T, *preflight.Cluster, *preflight.Options) {
+	return func(t *testing.T, cluster *preflight.Cluster, _ *preflight.Options) {
+		cluster.Core = fakecluster.Kubelets(t, map[string]fakecluster.Kubelet{"node1": {}, "node2": {UsedGiB: gib}, "node3": {}})
+	}
 }
 
 func (c liveCase) forbiddenTo(permission string) liveCase {
@@ -117,6 +165,7 @@ var (
 
 var liveCases = []liveCase{
 	when("nodes-ready", "not ready", fail, "node2", "not ready", object("Node", "node2", notReady("KubeletNotReady"))),
+	when("nodes-ready", "none is ready", fail, "node1", "not ready", object("Node", "node1", notReady("KubeletNotReady")), noNode2, noNode3).from(goodMirror),
 	when("nodes-ready", "no nodes", fail, "", "no nodes", object("Node", "node1", gone), noNode2, noNode3),
 	when("nodes-schedulable", "cordoned", fail, "node2", "uncordon", object("Node", "node2", "spec: {unschedulable: true}")),
 	when("nodes-managed", "not managed", fail, "node2", "harvesterhci.io/managed", object("Node", "node2", `metadata: {labels: {harvesterhci.io/managed: "false"}}`)),
@@ -207,12 +256,27 @@ var liveCases = []liveCase{
 	when("vm-stops", "one node", preflight.Warn, "apps/vm", "the only node", noNode2, noNode3),
 	when("vm-stops", "a CD-ROM on the way to v1.7", preflight.Warn, "apps/vm", "CD-ROM", cdromVM, runs("v1.6.1")),
 	when("vm-stops", "a CD-ROM on the way to v1.8", pass, "", "1 running VM", cdromVM),
+	when("vm-stops", "a CD-ROM on the way to a patch of v1.7", preflight.Warn, "apps/vm", "CD-ROM", cdromVM, runs("v1.7.0")).from(patchRelease),
 
 	when("certificates", "expires soon", fail, "192.0.2.1:6443", "rotate").with(func(t *testing.T, cluster *preflight.Cluster, _ *preflight.Options) {
 		cluster.Dial = fakecluster.APIServers(t, map[string]int{"192.0.2.1": 6})
 	}),
 	when("version", "too old", fail, "", "v1.7.0", runs("v1.7.0")),
-	when("disk", "nearly full", preflight.Warn, "node2", "13 GiB").with(func(t *testing.T, cluster *preflight.Cluster, _ *preflight.Options) {
-		cluster.Core = fakecluster.Kubelets(t, map[string]fakecluster.Kubelet{"node1": {}, "node2": {UsedGiB: 80}, "node3": {}})
-	}),
+	when("disk", "nearly full", preflight.Warn, "node2", "13 GiB").with(node2Uses(80)),
+	when("disk", "forbidden without a mirror", skipped, "", "get nodes/proxy").forbiddenTo("get nodes/proxy"),
+
+	when("version", "too old for the release", fail, "", "older than v1.7.0", runs("v1.6.1")).from(goodMirror),
+	when("version", "no release", skipped, "", "see the check mirror").from(noAnswer),
+	when("architecture", "another", fail, "node2", "node2 is arm64", object("Node", "node2", "status: {nodeInfo: {architecture: arm64}}")).from(goodMirror),
+	when("disk", "no room for the release", fail, "node2", "needs at most").from(goodMirror).with(node2Uses(85)),
+	when("harvester-disk-check", "an annotation helps", preflight.Warn, "node2", "skipGarbageCollectionThresholdCheck").from(goodMirror).with(node2Uses(80)),
+	when("harvester-disk-check", "none helps on v1.4", fail, "node2", "no annotation", runs("v1.4.3")).from(goodMirror).with(node2Uses(80)),
+	when("mirror", "no answer", fail, "", "connection refused").from(noAnswer),
+	when("mirror", "its programs are hidden", skipped, "", "did not list its builds").from(hidingPrograms),
+	when("iso-checksum", "another", fail, "", "download the ISO again").from(sampleWithSum(strings.Repeat("a", 128))),
+	when("iso-checksum", "none was given", preflight.Warn, "", "--sha512").from(sampleWithSum("")),
+	when("iso-checksum", "no answer", skipped, "", "see the check mirror").from(noAnswer),
+	when("workload-images", "a user's own", preflight.Warn, "example.test/shop:1", "Pod apps/web",
+		object("Pod", "apps/web", "spec: {containers: [{name: main, image: 'example.test/shop:1'}]}")).from(goodMirror),
+	when("workload-images", "no answer", skipped, "", "see the check mirror").from(noAnswer),
 }

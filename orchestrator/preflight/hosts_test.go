@@ -29,7 +29,7 @@ func runOnNodes(t *testing.T, mirror *preflight.Mirror, running string, hosts ..
 	api := fakecluster.New(t, objects...)
 	cluster := reach(t, api)
 	cluster.Core = fakecluster.Kubelets(t, kubelets)
-	report := preflight.Run(t.Context(), withHosts(t, cluster, api, byName), preflight.Options{Mirror: mirror, OnNodes: true}, preflight.Prerequisites)
+	report := preflight.Run(t.Context(), withHosts(t, cluster, api, api, byName), preflight.Options{Mirror: mirror, OnNodes: true}, preflight.Prerequisites)
 	var left batchv1.JobList
 	require.NoError(t, api.List(t.Context(), &left))
 	assert.Empty(t, left.Items)

@@ -1,12 +1,10 @@
 package preflight
 
-// CheckIDs gives the tests the IDs of the checks in the public groups.
+// CheckIDs gives the tests the ID of every check.
 func CheckIDs() []string {
 	var ids []string
 	for _, check := range checks {
-		if check.group >= Health {
-			ids = append(ids, check.id)
-		}
+		ids = append(ids, check.id)
 	}
 	return ids
 }

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/fakecluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
@@ -31,16 +33,25 @@ func TestOnAnAPIServer(t *testing.T) {
 	reader := c.client(t, c.as(readOnlyUser))
 
 	t.Run("healthy", func(t *testing.T) {
-		for _, check := range preflight.Run(t.Context(), reach(t, reader), usualOptions).Checks {
-			assert.Equal(t, pass, check.Result, "%s: %s", check.ID, check)
-			saw("passing", check.ID)
+		for _, report := range []preflight.Report{preflight.Run(t.Context(), reach(t, reader), usualOptions), c.offNodes(t, reach(t, reader))} {
+			assert.Equal(t, preflight.Go, report.Verdict)
+			for _, check := range report.Checks {
+				assert.Equal(t, pass, check.Result, "%s: %s", check.ID, check)
+				saw("passing", check.ID)
+			}
 		}
 	})
+
+	t.Run("on the nodes", func(t *testing.T) { testOnNodes(t, c, saw) })
 
 	for _, row := range liveCases {
 		t.Run(row.id+"/"+row.name, func(t *testing.T) {
 			c.change(t, row.changes)
 			cluster, options := reach(t, reader), usualOptions
+			if row.mirror != nil {
+				options = c.options
+				options.Mirror = row.mirror(t, options.Mirror)
+			}
 			if row.denied != "" {
 				cluster = c.without(t, row.denied)
 			}
@@ -69,8 +80,9 @@ func TestOnAnAPIServer(t *testing.T) {
 
 	for _, permission := range c.permissions() {
 		t.Run("forbidden to "+permission, func(t *testing.T) {
-			report := preflight.Run(t.Context(), c.without(t, permission), usualOptions)
+			report := c.offNodes(t, c.without(t, permission))
 			expected := c.checksThatNeed(report, permission)
+			assert.Equal(t, expected != "", report.Verdict == preflight.Incomplete, report.Verdict)
 			assert.Equal(t, expected, idsWhere(report, func(check preflight.Check) bool { return check.Result != pass }))
 			for id := range strings.FieldsSeq(expected) {
 				check := find(t, report, id)
@@ -82,7 +94,7 @@ func TestOnAnAPIServer(t *testing.T) {
 			}
 		})
 		_, resource, _ := strings.Cut(permission, " ")
-		if !strings.Contains(resource, ".") {
+		if !strings.Contains(resource, ".") || strings.HasSuffix(resource, ".apps") || strings.HasSuffix(resource, ".batch") {
 			continue
 		}
 		t.Run("no CRD "+resource, func(t *testing.T) {
@@ -91,11 +103,15 @@ func TestOnAnAPIServer(t *testing.T) {
 			}
 			// A client that has seen the kind gets a 404, and a new one finds no such kind.
 			for _, cluster := range []preflight.Cluster{reach(t, reader), reach(t, c.client(t, c.as(readOnlyUser)))} {
-				report := preflight.Run(t.Context(), cluster, usualOptions)
+				report := c.offNodes(t, cluster)
 				expected := c.checksThatNeed(report, permission)
 				if strings.HasPrefix(resource, "upgradeplans.") {
 					expected = "" // Without the manager no plan can be running.
 				}
+				if strings.HasSuffix(resource, ".kubevirt.io") {
+					expected = strings.TrimSuffix(expected, " workload-images") // Without KubeVirt no VM names an image.
+				}
+				assert.Equal(t, expected != "", report.Verdict == preflight.Incomplete, report.Verdict)
 				assert.Equal(t, expected, idsWhere(report, func(check preflight.Check) bool { return check.Result != pass }))
 				assert.Equal(t, expected, idsWhere(report, func(check preflight.Check) bool {
 					return check.Result == skipped && check.MissingKind != "" && check.Err == nil
@@ -123,6 +139,43 @@ func TestOnAnAPIServer(t *testing.T) {
 			assert.Contains(t, c.needs, id, "docs/checks.md lacks a row")
 		}
 	})
+}
+
+// testOnNodes has few runs, since each waits for its Jobs.
+func testOnNodes(t *testing.T, c *liveCluster, saw func(what string, ids ...string)) {
+	const ofHosts = "host-network host-state-partition host-certificates"
+	report := c.onNodes(t, jobsUser, goodHost())
+	require.Equal(t, strings.Join(preflight.CheckIDs(), " "), idsWith(report, pass), report.With(skipped))
+	saw("passing", preflight.CheckIDs()...)
+
+	report = c.onNodes(t, jobsUser, goodHost(func(h *simHost) {
+		h.facts.Network.CustomConfig, h.facts.State.Bytes, h.facts.Certificates.Files[0].NotAfter = "", 8<<30, time.Now().AddDate(0, 0, -1)
+		h.dryRun.Disk.Used = 80 << 30
+	}))
+	for id, result := range map[string]preflight.Result{"disk": fail, "host-network": preflight.Warn, "host-state-partition": fail, "host-certificates": fail} {
+		check := find(t, report, id)
+		assert.Equal(t, result, check.Result, id)
+		assert.Equal(t, []string{"node2"}, check.Objects, id)
+		assert.NotEmpty(t, check.Next, id)
+		saw("failing", id)
+	}
+
+	report = c.onNodes(t, jobsUser, goodHost(func(h *simHost) { h.cutOff = true }))
+	assert.Equal(t, "nodes-reach-mirror", idsWith(report, fail))
+	assert.Equal(t, ofHosts, idsWith(report, skipped))
+	saw("failing", "nodes-reach-mirror")
+
+	report = c.onNodes(t, readOnlyUser, goodHost())
+	assert.Equal(t, preflight.Incomplete, report.Verdict)
+	assert.Equal(t, "nodes-reach-mirror "+ofHosts, idsWith(report, skipped))
+	for _, check := range report.With(skipped) {
+		assert.Equal(t, "create pods in the namespace harvester-system", check.Permission, check.ID)
+		saw("unreadable", check.ID)
+	}
+
+	var left batchv1.JobList
+	require.NoError(t, c.Admin.List(t.Context(), &left))
+	assert.Empty(t, left.Items)
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -74,16 +74,17 @@ func goodHost(changes ...func(*simHost)) simHost {
 }
 
 // simJobs stands in for the Job controller and the kubelets: each Job gets a pod that has ended.
-// The cluster suite runs the real Jobs.
 type simJobs struct {
 	client.Client
-	hosts map[string]simHost
-	logs  sync.Map
+	// system makes the pods, which the user of Client need not be allowed to do.
+	system client.Client
+	hosts  map[string]simHost
+	logs   sync.Map
 }
 
-// withHosts lets the cluster run Jobs through jobs. Its Core must be one of fakecluster.Kubelets.
-func withHosts(t *testing.T, cluster preflight.Cluster, jobs client.Client, hosts map[string]simHost) preflight.Cluster {
-	sim := &simJobs{Client: jobs, hosts: hosts}
+// withHosts lets the cluster run Jobs as user. Its Core must be one of fakecluster.Kubelets.
+func withHosts(t *testing.T, cluster preflight.Cluster, user, system client.Client, hosts map[string]simHost) preflight.Cluster {
+	sim := &simJobs{Client: user, system: system, hosts: hosts}
 	routes := http.NewServeMux()
 	routes.Handle("/", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: cluster.Core.Get().URL().Host}))
 	routes.HandleFunc("/api/v1/namespaces/{namespace}/pods/{pod}/log", func(w http.ResponseWriter, r *http.Request) {
@@ -110,7 +111,7 @@ func (s *simJobs) Create(ctx context.Context, object client.Object, options ...c
 	}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name, Labels: job.Spec.Template.Labels}, Spec: job.Spec.Template.Spec}
 	pod.Labels[batchv1.ControllerUidLabel] = string(job.UID)
-	if err := s.Client.Create(ctx, pod); err != nil {
+	if err := s.system.Create(ctx, pod); err != nil {
 		return err
 	}
 	host, ended := s.hosts[pod.Spec.NodeName], &corev1.ContainerStateTerminated{Reason: "Completed"}
@@ -129,5 +130,5 @@ func (s *simJobs) Create(ctx context.Context, object client.Object, options ...c
 	}
 	s.logs.Store(pod.Name, string(output))
 	pod.Status = corev1.PodStatus{Phase: corev1.PodSucceeded, ContainerStatuses: []corev1.ContainerStatus{{Name: "isotool", State: corev1.ContainerState{Terminated: ended}}}}
-	return s.Client.Status().Update(ctx, pod)
+	return s.system.Status().Update(ctx, pod)
 }

@@ -149,6 +149,10 @@ type Report struct {
 // runs whatever the others find. One that cannot read what it needs is Skipped, with Err set.
 func Run(ctx context.Context, cluster Cluster, options Options, groups ...Group) Report {
 	c := newChecker(ctx, cluster, options)
+	// The checks of the release report a mirror that gives none.
+	if release, _ := c.release(); release != nil {
+		c.health.Target = release.Version()
+	}
 	for _, entry := range checks {
 		if entry.group.runs(options, groups) {
 			check := entry.run(c, ctx)

@@ -24,9 +24,14 @@ func (r Report) verdict() Verdict {
 	switch {
 	case len(r.With(Fail)) > 0:
 		return NoGo
-	// Without the version rule, nothing says that this cluster may take this release at all.
-	case slices.ContainsFunc(r.With(Skipped), func(check Check) bool { return check.Err != nil || check.ID == "version" }):
+	case slices.ContainsFunc(r.With(Skipped), leavesDoubt):
 		return Incomplete
 	}
 	return Go
+}
+
+// leavesDoubt tells a skipped check that could not look from one that does not apply. The version
+// and the architecture always apply: without them, nothing says that the cluster may take the release.
+func leavesDoubt(check Check) bool {
+	return check.Err != nil || check.MissingKind != "" || check.ID == "version" || check.ID == "architecture"
 }

@@ -45,20 +45,31 @@ var needKinds = []string{"provisioning-cluster", "machine-count"}
 // CheckCreate returns every reason why the plan may not start now. It returns an error if the
 // cluster could not be read.
 func CheckCreate(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) ([]Violation, error) {
+	violations, _, err := Review(ctx, reader, plan)
+	return violations, err
+}
+
+// Review is CheckCreate for a caller that must also say what was not looked at. unchecked holds the
+// checks whose kind the cluster lacks, or one with the ID "admission" if the plan turns them all off.
+func Review(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) (violations []Violation, unchecked []preflight.Check, err error) {
 	if plan.Marked(upgradeplan.AnnotationSkipWebhook) || plan.Marked(upgradeplan.AnnotationSkipCheck) {
-		return nil, nil
+		return nil, []preflight.Check{{ID: "admission", Result: preflight.Skipped, Message: "an annotation of the plan turns it off"}}, nil
 	}
-	violations := checkMetadata(plan)
+	violations = checkMetadata(plan)
 	for _, check := range []func(context.Context, client.Reader, *upgradeplan.UpgradePlan) ([]Violation, error){
-		checkNewPauseNodes, checkSource, checkRivals, checkHealth,
+		checkNewPauseNodes, checkSource, checkRivals,
 	} {
 		found, err := check(ctx, reader, plan)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		violations = append(violations, found...)
 	}
-	return violations, nil
+	found, unchecked, err := checkHealth(ctx, reader, plan)
+	if err != nil {
+		return nil, nil, err
+	}
+	return append(violations, found...), unchecked, nil
 }
 
 // CheckName fails for a name that the payload scripts cannot work with.
@@ -133,18 +144,19 @@ func checkRivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Up
 	return violations, err
 }
 
-func checkHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) ([]Violation, error) {
+func checkHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) (violations []Violation, unchecked []preflight.Check, err error) {
 	report := preflight.Run(ctx, preflight.Cluster{Reader: reader}, preflight.Options{
 		RestoreVMs:                 new(plan.Spec.RestoresVMs()),
 		AllowDetachedSingleReplica: plan.Marked(upgradeplan.AnnotationSkipDetachedVolume),
 	}, preflight.Health)
-	var violations []Violation
 	for _, check := range report.Checks {
 		if check.Err != nil {
-			return nil, check.Err
+			return nil, nil, check.Err
 		}
 		if check.MissingKind != "" && slices.Contains(needKinds, check.ID) {
 			violations = append(violations, Violation{"spec", check.Message + "; check that this is a Harvester cluster"})
+		} else if check.MissingKind != "" {
+			unchecked = append(unchecked, check)
 		}
 		if check.Result != preflight.Fail {
 			continue
@@ -154,5 +166,5 @@ func checkHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.Up
 		}
 		violations = append(violations, Violation{"spec", check.String()})
 	}
-	return violations, nil
+	return violations, unchecked, nil
 }

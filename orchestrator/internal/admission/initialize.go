@@ -24,6 +24,8 @@ type Findings struct {
 	// Warnings has a sentence for each node that is short of disk space, and for a version rule
 	// that passed with a reservation.
 	Warnings []string
+	// Partial holds the checks that saw only some of what they look at, as when an API server is silent.
+	Partial []preflight.Check
 	// Skipped holds the checks that did not apply or were turned off.
 	Skipped []preflight.Check
 }
@@ -45,6 +47,8 @@ func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.U
 			return Findings{}, check.Err
 		case check.Result == preflight.Fail:
 			return Findings{}, planFailure(check, report.Version, required.MinVersion)
+		case check.Result == preflight.Warn && len(check.Details) == 0:
+			findings.Partial = append(findings.Partial, check)
 		case check.Result == preflight.Warn:
 			findings.Warnings = append(findings.Warnings, check.Details...)
 		case check.Result == preflight.Skipped:

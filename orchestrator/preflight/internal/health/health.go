@@ -105,7 +105,7 @@ type Checker struct {
 
 	// Several checks share these. Each is read once, when it is first needed.
 	Nodes        func() (harvester.Nodes, error)
-	Pods         func() ([]corev1.Pod, error)
+	pods         func() ([]corev1.Pod, error)
 	machines     func() ([]harvester.Machine, error)
 	localCluster func() (*harvester.CAPICluster, error)
 	upgrades     func() ([]harvester.Upgrade, error)
@@ -124,7 +124,7 @@ func NewChecker(ctx context.Context, reader client.Reader, options Options) *Che
 		reader:       reader,
 		options:      options,
 		Nodes:        readOnce(ctx, reader, harvester.ReadNodes),
-		Pods:         readOnce(ctx, reader, harvester.ReadPods),
+		pods:         readOnce(ctx, reader, harvester.ReadPods),
 		machines:     readOnce(ctx, reader, harvester.ListMachines),
 		localCluster: readOnce(ctx, reader, harvester.FindCAPICluster),
 		upgrades:     readOnce(ctx, reader, harvester.Upgrades.ListStrict),

@@ -19,5 +19,5 @@ func (c *Checker) podsReady(context.Context) finding.Check {
 			})
 		},
 		problem: "pods are not ready", next: "repair them, or delete those that have failed for good",
-	}.apply(c.Pods())
+	}.apply(c.pods())
 }
