@@ -30,7 +30,7 @@ func preflightMarkdown(report preflight.Report, apiServer string, now time.Time)
 		{"ISO checksum", describeChecksum(report.Target.Checksum)},
 	})
 	addFindings(d, report)
-	addChanges(d, report.Target.Changes)
+	addChanges(d, report.Target)
 	addNodes(d, report.Nodes)
 	addVMs(d, report)
 	addChecks(d, report)
@@ -71,13 +71,24 @@ func addFindings(d *markdown.Document, report preflight.Report) {
 	}
 }
 
-func addChanges(d *markdown.Document, changes preflight.Changes) {
+func addChanges(d *markdown.Document, target *preflight.Target) {
 	d.Section("What changes")
+	if target.Version == "" {
+		d.Paragraph("This is not known, since the mirror did not give its release.")
+		return
+	}
+	changes := target.Changes
 	var rows [][]string
 	for _, component := range changes.Components {
-		rows = append(rows, []string{component.Name, cmp.Or(component.From, notKnown), cmp.Or(component.To, "none")})
+		// The release file has this key among those of its components, but nothing is installed by it.
+		if component.Name != "minUpgradableVersion" {
+			rows = append(rows, []string{component.Name, cmp.Or(component.From, notKnown), cmp.Or(component.To, "none")})
+		}
 	}
 	d.Table([]string{"Component", "From", "To"}, rows)
+	if slices.ContainsFunc(changes.Components, func(component api.ComponentChange) bool { return component.From == "" }) {
+		d.Paragraph("Most old versions are known only if the mirror serves the cluster's release too.")
+	}
 	if !changes.ImagesCompared {
 		d.Paragraph("The images were not compared, since the mirror gave no image list for the cluster's version.")
 		return

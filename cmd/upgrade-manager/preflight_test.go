@@ -61,7 +61,9 @@ func TestPreflight(t *testing.T) {
 		for _, unwanted := range []string{"hush", "<b>", "[y]", "\x1b"} {
 			assert.NotContains(t, got.stdout+got.stderr, unwanted)
 		}
-		assert.NotContains(t, run("preflight", mirror).stdout, "\x1b")
+		text := run("preflight", mirror).stdout
+		assert.Contains(t, text, "is named by CronJob default/odd")
+		assert.NotContains(t, text, "\x1b")
 	})
 
 	t.Run("the report lists the VMs, or says that it cannot", func(t *testing.T) {
@@ -93,7 +95,9 @@ func TestPreflight(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(got.stdout), &report))
 		assert.Equal(t, preflight.NoGo, report.Verdict)
 		assert.Equal(t, "nodes-ready", report.With(preflight.Pass)[0].ID)
-		assert.Contains(t, run("preflight", "http://127.0.0.1:1", "-o", "markdown").stdout, "**No go: 1 check failed (mirror).**")
+		document := run("preflight", "http://127.0.0.1:1", "-o", "markdown").stdout
+		assert.Contains(t, document, "**No go: 1 check failed (mirror).**")
+		assert.Contains(t, document, "## What changes\n\nThis is not known")
 	})
 
 	t.Run("a forbidden read is no go-ahead", func(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -21,6 +22,9 @@ func renderPreflight(out *cli.Table, report preflight.Report) {
 	for _, result := range []preflight.Result{preflight.Pass, preflight.Skipped, preflight.Warn, preflight.Fail} {
 		for _, check := range report.With(result) {
 			out.Row(check.ID, string(check.Result), check.Message)
+			for _, detail := range furtherDetails(check) {
+				out.Row("", "", detail)
+			}
 			if check.Next != "" {
 				out.Row("", "", "Next: "+check.Next)
 			}
@@ -37,6 +41,13 @@ func renderPreflight(out *cli.Table, report preflight.Report) {
 	for _, sentence := range verdictSentences(report) {
 		out.Row(sentence)
 	}
+}
+
+// furtherDetails gives the reasons for the objects that a check's message only names. Like the
+// message, it stops at ten.
+func furtherDetails(check preflight.Check) []string {
+	first := slices.Clone(check.Details[:min(len(check.Details), 10)])
+	return slices.DeleteFunc(first, func(detail string) bool { return strings.Contains(check.Message, detail) })
 }
 
 func fromAndTo(report preflight.Report) string {

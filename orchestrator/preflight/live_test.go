@@ -37,6 +37,7 @@ func TestOnAnAPIServer(t *testing.T) {
 			assert.Equal(t, preflight.Go, report.Verdict)
 			for _, check := range report.Checks {
 				assert.Equal(t, pass, check.Result, "%s: %s", check.ID, check)
+				assert.NotRegexp(t, ": $", check.Message, "%s does not say what holds", check.ID)
 				saw("passing", check.ID)
 			}
 		}

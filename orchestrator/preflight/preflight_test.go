@@ -67,7 +67,8 @@ func TestAHealthyClusterPassesEveryCheck(t *testing.T) {
 	cluster := reach(t, fakecluster.New(t, healthy(3)...))
 	report := preflight.Run(t.Context(), cluster, usualOptions, preflight.Health, preflight.Prerequisites)
 	assert.Equal(t, healthIDs+" "+prerequisiteIDs, idsWith(report, preflight.Pass))
-	assert.Equal(t, "checked 3 nodes", find(t, report, "nodes-ready").String())
+	assert.Equal(t, "checked 3 nodes: each is Ready", find(t, report, "nodes-ready").String())
+	assert.Equal(t, "the cluster has no VM backup", find(t, report, "backups").String())
 	assert.Equal(t, "v1.7.1", report.Version)
 	assert.Equal(t, []string{"node1", "node2", "node3"}, report.ManagedNodes)
 

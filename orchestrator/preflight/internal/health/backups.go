@@ -13,6 +13,7 @@ func (c *Checker) backups(ctx context.Context) finding.Check {
 	return rule[harvester.Backup]{
 		noun: "VM backup", name: harvester.Backup.Key,
 		atFault: func(backup harvester.Backup) bool { return !backup.Status.ReadyToUse && backup.Status.Error == nil },
+		good:    "none is running",
 		problem: "VM backups are running", next: "wait until they end",
 	}.apply(harvester.Backups.ListStrict(ctx, c.reader))
 }
@@ -22,6 +23,7 @@ func (c *Checker) backupSchedules(ctx context.Context) finding.Check {
 	return rule[harvester.BackupSchedule]{
 		noun: "backup schedule", name: harvester.BackupSchedule.Key,
 		atFault: func(schedule harvester.BackupSchedule) bool { return !schedule.Status.Suspended },
+		good:    "each is suspended",
 		problem: "backup schedules are active", next: "suspend them",
 	}.apply(harvester.BackupSchedules.ListStrict(ctx, c.reader))
 }

@@ -55,7 +55,9 @@ func (c *Checker) certificates(ctx context.Context) finding.Check {
 	}
 	if earliest == nil {
 		check := finding.Unreadable(fmt.Errorf("no API server showed a certificate: %w", lastErr))
-		check.Next = reachServers
+		if len(addresses) > 0 {
+			check.Next = reachServers
+		}
 		return check
 	}
 	date, days := earliest.NotAfter.UTC().Format(time.DateOnly), c.options.MinCertDays

@@ -17,6 +17,7 @@ func (c *Checker) managedCharts(ctx context.Context) finding.Check {
 			ready := chart.Status.Conditions.Get("Ready")
 			return ready.Type != "" && ready.Status != "True"
 		},
+		good:    "none says that it is not ready",
 		problem: "ManagedCharts are not ready", next: "see their Ready condition",
 	}.apply(harvester.ManagedCharts.ListStrict(ctx, c.reader))
 }
@@ -25,6 +26,7 @@ func (c *Checker) managedCharts(ctx context.Context) finding.Check {
 func (c *Checker) addons(ctx context.Context) finding.Check {
 	return rule[harvester.Addon]{
 		noun: "Addon", name: harvester.Addon.Key, atFault: harvester.Addon.InTransition,
+		good:    "none is in transition",
 		problem: "Addons are in transition", next: "wait until they are deployed or disabled",
 	}.apply(harvester.Addons.ListStrict(ctx, c.reader))
 }
@@ -39,6 +41,7 @@ func (c *Checker) bundles(context.Context) finding.Check {
 		atFault: func(bundle harvester.Bundle) bool {
 			return bundle.Key() != harvesterBundleKey && bundle.Spec.Helm != nil && bundle.Status.Summary.Ready == 0
 		},
+		good:    "each that holds a Helm chart is ready",
 		problem: "Fleet's Helm Bundles are not ready", next: "see their status.summary",
 	}.apply(c.allBundles())
 }

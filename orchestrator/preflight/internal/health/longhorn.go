@@ -28,6 +28,7 @@ func (c *Checker) longhornEviction(ctx context.Context) finding.Check {
 			return "has evictionRequested on " + namelist.Join(evictions(node))
 		},
 		tolerable: func(harvester.LonghornNode) bool { return !version.within("v1.4.0", "v1.5.0") },
+		good:      "none is being evicted",
 		problem:   "Longhorn is asked to evict nodes or their disks", next: "let the eviction finish, and clear evictionRequested",
 	}.apply(harvester.LonghornNodes.ListStrict(ctx, c.reader))
 }
@@ -56,6 +57,7 @@ func (c *Checker) backingImages(ctx context.Context) finding.Check {
 			return fmt.Sprint("has minNumberOfCopies ", *image.Spec.MinCopies)
 		},
 		tolerable: func(image harvester.BackingImage) bool { return *image.Spec.MinCopies > 0 },
+		good:      "none is set to keep too few copies",
 		problem:   "backing images may keep too few copies for their VMs to start afterwards",
 		next:      fmt.Sprint("raise their spec.minNumberOfCopies to ", defaultImageCopies),
 	}.apply(harvester.BackingImages.ListStrict(ctx, c.reader))

@@ -47,6 +47,7 @@ func (c *Checker) vmStops(ctx context.Context) finding.Check {
 		noun: "running VM", name: func(vm VM) string { return vm.Name }, tolerable: always[VM],
 		atFault: func(vm VM) bool { return vm.Fate == Stop },
 		why:     func(vm VM) string { return vm.Reason },
+		good:    "none has to stop",
 		problem: "VMs will be down while their node is upgraded", next: "plan for their downtime",
 	}.apply(c.Facts.VMs, err)
 }
@@ -58,6 +59,7 @@ func (c *Checker) vmLiveMigratable(ctx context.Context) finding.Check {
 	return rule[harvester.VMI]{
 		noun: "running VM", name: harvester.VMI.Key, why: whyKubeVirtRefuses,
 		atFault: func(vmi harvester.VMI) bool { return whyStopped(vmi) == "" && whyKubeVirtRefuses(vmi) != "" },
+		good:    "KubeVirt can migrate each that the upgrade does not stop",
 		problem: "KubeVirt cannot migrate VMs that the upgrade does not stop", next: "stop them",
 	}.apply(vmis, err)
 }

@@ -22,6 +22,7 @@ func (c *Checker) nodesReady(context.Context) finding.Check {
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName,
 		atFault: func(node corev1.Node) bool { return !harvester.IsReady(&node) },
+		good:    "each is Ready",
 		problem: "nodes are not ready", next: "repair or remove them",
 	}.apply(nodes, err)
 }
@@ -31,6 +32,7 @@ func (c *Checker) nodesSchedulable(context.Context) finding.Check {
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName,
 		atFault: func(node corev1.Node) bool { return node.Spec.Unschedulable },
+		good:    "none is cordoned",
 		problem: "nodes are cordoned", next: "uncordon them",
 	}.apply(c.Nodes())
 }
@@ -40,6 +42,7 @@ func (c *Checker) nodesManaged(context.Context) finding.Check {
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName,
 		atFault: func(node corev1.Node) bool { return !harvester.IsManaged(&node) },
+		good:    "Harvester manages each",
 		problem: "nodes lack the label " + harvester.LabelManaged + "=true", next: "wait until they have joined, or remove them",
 	}.apply(c.Nodes())
 }
@@ -70,6 +73,7 @@ func (c *Checker) witnessNodes(context.Context) finding.Check {
 		atFault: func(node corev1.Node) bool {
 			return !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.ToString() == etcdOnly.ToString() })
 		},
+		good:    "it has its taint",
 		problem: "the witness node lacks its taint", next: "add the taint " + etcdOnly.ToString(),
 	}.apply(witnesses, err)
 }
@@ -81,6 +85,7 @@ func (c *Checker) nodesInternalIP(context.Context) finding.Check {
 	return rule[corev1.Node]{
 		noun: "node", name: nodeName, tolerable: always[corev1.Node],
 		atFault: func(node corev1.Node) bool { return node.Annotations[annotation] == "" },
+		good:    "each has the address that Harvester's disk check needs",
 		problem: "Harvester's disk check will refuse nodes that lack the annotation " + annotation,
 		next:    "annotate each with its internal IP address, or turn that check off in the Upgrade",
 	}.apply(c.Nodes())

@@ -18,6 +18,7 @@ func (c *Checker) podsReady(context.Context) finding.Check {
 				return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionFalse && condition.Reason != "PodCompleted"
 			})
 		},
+		good:    "none reports that it is not ready",
 		problem: "pods are not ready", next: "repair them, or delete those that have failed for good",
 	}.apply(c.pods())
 }

@@ -85,22 +85,22 @@ func (c *Checker) kubeconfigSecret(ctx context.Context) finding.Check {
 
 // machinesRunning follows validator.go:459-472 and check.sh:447-472.
 func (c *Checker) machinesRunning(context.Context) finding.Check {
-	return c.checkMachines("Machines are not running", func(machine harvester.Machine) bool { return machine.Status.Phase != "Running" })
+	return c.checkMachines("each is running", "Machines are not running", func(machine harvester.Machine) bool { return machine.Status.Phase != "Running" })
 }
 
 // machinesHaveNodes follows validator.go:499-502.
 func (c *Checker) machinesHaveNodes(context.Context) finding.Check {
-	return c.checkMachines("Machines have no node", func(machine harvester.Machine) bool { return machine.Status.NodeRef.Name == "" })
+	return c.checkMachines("each has a node", "Machines have no node", func(machine harvester.Machine) bool { return machine.Status.NodeRef.Name == "" })
 }
 
-func (c *Checker) checkMachines(problem string, atFault func(harvester.Machine) bool) finding.Check {
+func (c *Checker) checkMachines(good, problem string, atFault func(harvester.Machine) bool) finding.Check {
 	machines, err := c.machines()
 	if err == nil && len(machines) == 0 {
 		return finding.Skipped("the cluster has no Machines")
 	}
 	return rule[harvester.Machine]{
 		noun: "Machine", name: harvester.Machine.Key, atFault: atFault,
-		problem: problem, next: "repair or remove them",
+		good: good, problem: problem, next: "repair or remove them",
 	}.apply(machines, err)
 }
 
@@ -136,6 +136,7 @@ func (c *Checker) nodesHaveMachines(context.Context) finding.Check {
 		atFault: func(node corev1.Node) bool {
 			return nodeOfMachine[node.Annotations[harvester.AnnotationMachine]] != node.Name
 		},
+		good:    "each is paired with a Machine",
 		problem: "nodes are not paired with a Machine",
 		next:    "their annotation " + harvester.AnnotationMachine + " must name the Machine that refers to them",
 	}.apply(c.Nodes())

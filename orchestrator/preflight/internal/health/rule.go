@@ -17,6 +17,8 @@ type rule[T any] struct {
 	why func(T) string
 	// tolerable, if set, selects the objects whose fault deserves only a warning.
 	tolerable func(T) bool
+	// good says what holds of the objects if none is at fault, as in "each is Ready".
+	good string
 	// problem comes before the names of the objects at fault, and next after them.
 	problem, next string
 }
@@ -39,8 +41,11 @@ func (r rule[T]) apply(objects []T, err error) finding.Check {
 			check.Result = finding.Fail
 		}
 	}
-	if len(check.Objects) == 0 {
-		return finding.Passed("checked %s", english.Plural(len(objects), r.noun, ""))
+	switch {
+	case len(objects) == 0:
+		return finding.Passed("the cluster has no %s", r.noun)
+	case len(check.Objects) == 0:
+		return finding.Passed("checked %s: %s", english.Plural(len(objects), r.noun, ""), r.good)
 	}
 	check.Message = r.problem + ": " + namelist.Join(check.Objects)
 	return check

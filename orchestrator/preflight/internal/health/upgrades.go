@@ -18,7 +18,7 @@ var upgradePlans = harvester.Kind[upgradeplan.UpgradePlan]{GVK: upgradeplan.Grou
 func (c *Checker) upgradeRunning(ctx context.Context) finding.Check {
 	const problem, next = "an upgrade has not ended", "wait until it ends, or resume it if it has halted"
 	upgrades := rule[harvester.Upgrade]{
-		noun: "Upgrade", name: harvester.Upgrade.Key, atFault: harvester.Upgrade.Running, problem: problem, next: next,
+		noun: "Upgrade", name: harvester.Upgrade.Key, atFault: harvester.Upgrade.Running, good: "each has ended", problem: problem, next: next,
 	}.apply(c.upgrades())
 	if upgrades.Result != finding.Pass {
 		return upgrades
@@ -38,6 +38,7 @@ func (c *Checker) upgradeRunning(ctx context.Context) finding.Check {
 func (c *Checker) upgradeCleanup(context.Context) finding.Check {
 	return rule[harvester.Upgrade]{
 		noun: "Upgrade", name: harvester.Upgrade.Key, atFault: harvester.Upgrade.CleaningUp,
+		good:    "none is still cleaning up",
 		problem: "earlier upgrades are still cleaning up", next: "wait until their label " + harvester.LabelUpgradeCleanup + " is no longer Pending",
 	}.apply(c.upgrades())
 }

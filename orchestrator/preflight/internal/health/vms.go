@@ -15,6 +15,7 @@ func (c *Checker) vmMigration(ctx context.Context) finding.Check {
 		return rule[harvester.VMI]{
 			noun: "VM", name: harvester.VMI.Key, why: why,
 			atFault: func(vmi harvester.VMI) bool { return why(vmi) != "" },
+			good:    "none is tied to its node",
 			problem: "VMs cannot migrate", next: "stop them",
 		}.apply(c.vmis())
 	})
@@ -33,6 +34,7 @@ func (c *Checker) vmMedia(ctx context.Context) finding.Check {
 			noun: "VM", name: harvester.VMI.Key,
 			atFault:   func(vmi harvester.VMI) bool { return hasCDROM(vmi) || refused && hasContainerDisk(vmi) },
 			tolerable: func(harvester.VMI) bool { return !refused },
+			good:      "none has media that hinder the upgrade",
 			problem:   "VMs have a CD-ROM or a container disk", next: "eject or remove it, or stop them",
 		}.apply(c.vmis())
 	})
@@ -54,6 +56,7 @@ func (c *Checker) vmHotplug(ctx context.Context) finding.Check {
 		return rule[harvester.VM]{
 			noun: "VM", name: harvester.VM.Key,
 			atFault: func(vm harvester.VM) bool { return hasUnsavedHotplug(vm, attached[vm.Key()]) },
+			good:    "none has an unsaved hot-plugged volume",
 			problem: "VMs have hot-plugged volumes that are pending or missing from their template", next: "finish adding those volumes, or remove them",
 		}.apply(harvester.VMs.ListStrict(ctx, c.reader))
 	})

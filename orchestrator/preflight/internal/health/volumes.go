@@ -25,13 +25,14 @@ func (c *Checker) volumesDegraded(context.Context) finding.Check {
 	return rule[harvester.Volume]{
 		noun: "volume", name: harvester.Volume.ClaimName,
 		atFault: func(volume harvester.Volume) bool { return volume.Status.Robustness == "degraded" },
+		good:    "none is degraded",
 		problem: "volumes are degraded", next: "wait until Longhorn has rebuilt them",
 	}.apply(c.volumes())
 }
 
 // singleReplicaAttached follows validator.go:547-564 and 585-609, and check.sh:503-512.
 func (c *Checker) singleReplicaAttached(context.Context) finding.Check {
-	return c.checkSingleReplicas(isAttached, "volumes in use have a single replica", "add a replica or stop their workloads")
+	return c.checkSingleReplicas(isAttached, "none in use has a single replica", "volumes in use have a single replica", "add a replica or stop their workloads")
 }
 
 // singleReplicaDetached follows validator.go:566-609 and check.sh:503-512.
@@ -40,14 +41,14 @@ func (c *Checker) singleReplicaDetached(context.Context) finding.Check {
 		return finding.Skipped("the risk to detached volumes with a single replica was accepted")
 	}
 	isDetached := func(volume harvester.Volume) bool { return !isAttached(volume) }
-	return c.checkSingleReplicas(isDetached, "detached volumes have a single replica", "add a replica")
+	return c.checkSingleReplicas(isDetached, "no detached one has a single replica", "detached volumes have a single replica", "add a replica")
 }
 
 // checkSingleReplicas fails if any of the selected volumes has only one replica.
-func (c *Checker) checkSingleReplicas(selected func(harvester.Volume) bool, problem, next string) finding.Check {
+func (c *Checker) checkSingleReplicas(selected func(harvester.Volume) bool, good, problem, next string) finding.Check {
 	return c.checkReplication(rule[harvester.Volume]{
 		atFault: func(volume harvester.Volume) bool { return volume.Spec.NumberOfReplicas == 1 && selected(volume) },
-		problem: problem, next: next,
+		good:    good, problem: problem, next: next,
 	})
 }
 
@@ -66,6 +67,7 @@ func (c *Checker) volumesHealthy(context.Context) finding.Check {
 		tolerable: func(volume harvester.Volume) bool {
 			return len(nodes) < minNodesForFullReplicas && volume.Status.Robustness == "degraded"
 		},
+		good:    "none with several replicas is in use and unhealthy",
 		problem: "volumes in use are not healthy", next: "see their replicas in Longhorn",
 	})
 }
@@ -88,6 +90,7 @@ func (c *Checker) volumeReplicas(ctx context.Context) finding.Check {
 		why: func(volume harvester.Volume) string {
 			return fmt.Sprintf("has %d of %d replicas", count[volume.Name], volume.Spec.NumberOfReplicas)
 		},
+		good:    "no detached one lacks a replica",
 		problem: "detached volumes lack replicas", next: "attach them until Longhorn has rebuilt them",
 	})
 }
@@ -114,6 +117,7 @@ func (c *Checker) volumesStale(context.Context) finding.Check {
 			running := harvester.VolumeWorkload{PodStatus: "Running"}
 			return volume.Status.State == "attached" && !slices.Contains(volume.Status.KubernetesStatus.Workloads, running)
 		},
+		good:    "none is attached without a running pod",
 		problem: "volumes are attached although no running pod uses them", next: "detach them in Longhorn",
 	}.apply(c.volumes())
 }
