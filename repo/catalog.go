@@ -97,6 +97,21 @@ func (c *Catalog) Warnings() []string {
 	return warnings
 }
 
+// LostFiles returns an error for each indexed extra that has been written to since, and for each
+// indexed archive that is gone from a directory. Their manifests are still answered from the
+// cache, but their layers are not. For an ISO, see [isotool.Source.Check].
+func (c *Catalog) LostFiles() (lost []error) {
+	c.indexer.mu.Lock()
+	indexed := c.filter(func(a *archive) bool { return a.pack != nil })
+	c.indexer.mu.Unlock()
+	for _, a := range indexed {
+		if err := a.input.Check(); err != nil {
+			lost = append(lost, err)
+		}
+	}
+	return lost
+}
+
 // Progress returns how many bytes of the archives have been dealt with, and their total.
 func (c *Catalog) Progress() (done, total int64) {
 	for _, status := range c.Status() {

@@ -282,6 +282,7 @@ components:
         registryReady: {type: boolean}
         externalURL: {type: string, description: The value of --external-url}
         needsPassword: {type: boolean}
+        unreadable: {type: array, items: {type: string}, description: The sources and extras of the registry that can no longer be read}
         warnings: {type: array, items: {type: string}, description: Files and images among the extras that are of no use to the nodes}
         source:
           type: object

@@ -16,6 +16,8 @@ type Status struct {
 	// ExternalURL is the address by which clients know the server, if it was given one.
 	ExternalURL   string `json:"externalURL,omitempty"`
 	NeedsPassword bool   `json:"needsPassword"`
+	// Unreadable says which of the registry's sources and extras can no longer be read, and why.
+	Unreadable []string `json:"unreadable,omitempty"`
 	// Warnings names the files and images among the extras that are of no use to the nodes.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -42,7 +44,7 @@ type ChecksumState string
 
 // The states of the checksum.
 const (
-	// ChecksumUnchecked: nothing has been hashed.
+	// ChecksumUnchecked: nothing has been hashed, or the ISO has changed since.
 	ChecksumUnchecked ChecksumState = "unchecked"
 	ChecksumHashing   ChecksumState = "hashing"
 	// ChecksumComputed: the ISO was hashed, but there was no sum to compare with.

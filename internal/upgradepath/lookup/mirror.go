@@ -35,6 +35,7 @@ func onMirror(ctx context.Context, location string, cluster preload.Cluster, opt
 		return api.UpgradePath{}, err
 	}
 	clients, releases := make([]*repo.Client, len(served)), make([]upgradepath.Release, len(served))
+	statuses := make([]api.Status, len(served))
 	for i, entry := range served {
 		if clients[i], err = repo.NewClient(root.JoinPath(entry.Prefix).String(), httpClient); err != nil {
 			return api.UpgradePath{}, err
@@ -45,12 +46,19 @@ func onMirror(ctx context.Context, location string, cluster preload.Cluster, opt
 		if refusal, ok := errors.AsType[*repo.StatusError](err); ok && refusal.Code == http.StatusServiceUnavailable && i > 0 {
 			releases[i].Info = api.Release{Release: map[string]string{"harvester": entry.Version}, Kind: entry.Kind, Architecture: entry.Architecture}
 			releases[i].Fault = errors.New(refusal.Message)
+			continue
 		} else if err != nil {
 			return api.UpgradePath{}, err
 		}
+		// A mirror describes a release from memory, even after its ISO is lost.
+		if statuses[i], err = clients[i].Status(ctx); err != nil {
+			return api.UpgradePath{}, err
+		} else if lost := statuses[i].Source.Error; lost != "" {
+			releases[i].Fault = errors.New(lost)
+		}
 	}
 	return plan(cluster, releases, func(i int) (err error) {
-		releases[i].Catalog, err = catalogSoFar(ctx, clients[i])
+		releases[i].Catalog, err = catalogSoFar(ctx, clients[i], statuses[i])
 		return err
 	})
 }
@@ -71,10 +79,9 @@ func listReleases(ctx context.Context, root *url.URL, httpClient *http.Client) (
 }
 
 // catalogSoFar returns nil if the mirror has not begun to index, because asking would make it begin.
-func catalogSoFar(ctx context.Context, client *repo.Client) (*api.Images, error) {
-	status, err := client.Status(ctx)
-	if err != nil || !slices.ContainsFunc(status.Archives, func(a api.ArchiveStatus) bool { return a.State != api.IndexPending }) {
-		return nil, err
+func catalogSoFar(ctx context.Context, client *repo.Client, status api.Status) (*api.Images, error) {
+	if !slices.ContainsFunc(status.Archives, func(a api.ArchiveStatus) bool { return a.State != api.IndexPending }) {
+		return nil, nil
 	}
 	var images api.Images
 	if err := client.Get(ctx, "images", &images); err != nil {

@@ -14,6 +14,7 @@ type fileInput struct {
 	size     int64
 	stamp    func() (string, error)
 	openFile func(context.Context) (isotool.File, error)
+	check    func() error
 	// byName is set for a directory source, whose files are opened by name each time. An ISO or an
 	// extra stays open, and its reads notice a change.
 	byName bool
@@ -26,6 +27,12 @@ func InSource(source *isotool.Source, path string, size int64) Archive {
 		byName:   source.IsDir(),
 		stamp:    func() (string, error) { return source.Stamp(path) },
 		openFile: func(ctx context.Context) (isotool.File, error) { return source.OpenFile(ctx, path) },
+		check: func() (err error) {
+			if source.IsDir() {
+				_, err = source.Stamp(path)
+			}
+			return err
+		},
 	}
 }
 
@@ -35,6 +42,7 @@ func Standalone(file *localfile.File) Archive {
 		size:     file.Size(),
 		stamp:    func() (string, error) { return file.Stamp(), nil },
 		openFile: func(context.Context) (isotool.File, error) { return file.Open() },
+		check:    file.Check,
 	}
 }
 
@@ -46,6 +54,7 @@ func (f fileInput) Replaced(stamp string) bool {
 	return err == nil && now != stamp // If the stamp cannot be read, open reports why.
 }
 
+func (f fileInput) Check() error                                      { return f.check() }
 func (f fileInput) Open(ctx context.Context) (isotool.File, error)    { return f.openFile(ctx) }
 func (f fileInput) Stream(ctx context.Context) (io.ReadCloser, error) { return f.openFile(ctx) }
 

@@ -21,4 +21,7 @@ type Archive interface {
 	Open(ctx context.Context) (isotool.File, error)
 	// Replaced reports whether the file has been replaced since it had this stamp.
 	Replaced(stamp string) bool
+	// Check fails if the archive's own file is lost. It does not look at an ISO that holds the
+	// archive, since one check of the source covers all of those.
+	Check() error
 }

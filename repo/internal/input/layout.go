@@ -68,6 +68,9 @@ func (l layoutInput) Stream(context.Context) (io.ReadCloser, error) {
 
 func (layoutInput) Replaced(string) bool { return false }
 
+// Check has nothing to look at, because the cache holds every blob of a layout.
+func (layoutInput) Check() error { return nil }
+
 func (layoutInput) Open(context.Context) (isotool.File, error) {
 	return nil, errors.New("an OCI layout has no archive file")
 }

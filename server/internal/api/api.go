@@ -3,12 +3,14 @@
 package api
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	repoapi "github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
@@ -77,13 +79,21 @@ func (h *Handler) Status(w http.ResponseWriter, r *http.Request) {
 	if h.Settings.ExternalURL != nil {
 		status.ExternalURL = httpio.RedactURL(h.Settings.ExternalURL.String())
 	}
-	if err := e.Release.Source().Check(r.Context()); err != nil {
-		status.Source.Error = err.Error()
+	health := e.Health(r.Context())
+	if health.Source != nil {
+		status.Source.Error = health.Source.Error()
+	}
+	if errors.Is(health.Source, isotool.ErrChanged) && status.Checksum.State != repoapi.ChecksumMismatch {
+		// The sum is that of bytes which are no longer there.
+		status.Checksum.State, status.Checksum.Actual = repoapi.ChecksumUnchecked, ""
+	}
+	for _, err := range health.Unreadable {
+		status.Unreadable = append(status.Unreadable, err.Error())
 	}
 	for _, archive := range status.Archives {
 		status.Cache.Bytes += archive.CacheBytes
 	}
 	status.FilesReady = status.Source.Error == "" && e.Checksum.Err() == nil
-	status.RegistryReady = status.FilesReady && e.MembersVerified() == nil && e.RegistryIndexed() == nil
+	status.RegistryReady = health.Registry == nil
 	respond.JSON(w, http.StatusOK, status)
 }

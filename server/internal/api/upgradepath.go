@@ -22,7 +22,7 @@ func (h *Handler) UpgradePath(w http.ResponseWriter, r *http.Request) {
 	own := slices.IndexFunc(newestFirst, func(e *endpoint.Endpoint) bool { return e.Name == h.Endpoint.Name })
 	var releases []upgradepath.Release
 	for _, e := range newestFirst[own:] {
-		releases = append(releases, upgradepath.Release{Source: e.Prefix, Info: e.Release.Info(), Fault: e.Checksum.Err(), Catalog: new(e.Catalog.Images())})
+		releases = append(releases, upgradepath.Release{Source: e.Prefix, Info: e.Release.Info(), Fault: e.FilesReady(r.Context()), Catalog: new(e.Catalog.Images())})
 	}
 	cluster := preload.Cluster{Version: query.Get("from"), Architecture: query.Get("arch")}
 	respond.JSON(w, http.StatusOK, upgradepath.Plan(cluster, releases))

@@ -3,6 +3,7 @@ package checksum_test
 import (
 	"net"
 	"net/http"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,4 +31,19 @@ func TestAWrongSumServesNothing(t *testing.T) {
 	var mismatch *isotool.MismatchError
 	require.ErrorAs(t, servertest.New(t, config).Serve(t.Context(), listener), &mismatch)
 	assert.Equal(t, servertest.SHA512(servertest.SampleISOBytes(t)), mismatch.Actual)
+}
+
+func TestAnISOThatHasChangedIsNoLongerCalledVerified(t *testing.T) {
+	iso := servertest.SampleISOBytes(t)
+	path := servertest.WriteTemp(t, "harvester.iso", iso)
+	release := servertest.OpenRelease(t, path)
+	release.SHA512 = servertest.SHA512(iso)
+	s := servertest.Start(t, server.Config{Releases: []server.Release{release}, LazyIndex: true})
+	s.AwaitStatus("/readyz", http.StatusOK)
+	require.Equal(t, api.ChecksumVerified, servertest.GetJSON[api.Status](s, "/api/v1/status").Checksum.State)
+
+	require.NoError(t, os.Truncate(path, 1000))
+	sum := servertest.GetJSON[api.Status](s, "/api/v1/status").Checksum
+	assert.Equal(t, api.ChecksumUnchecked, sum.State)
+	assert.Empty(t, sum.Actual)
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -52,8 +53,41 @@ func (e *Endpoint) MembersVerified() error {
 	return nil
 }
 
-// RegistryIndexed returns nil once every archive of the registry has been indexed. It does not start indexing.
-func (e *Endpoint) RegistryIndexed() error {
+// Health is what an endpoint can serve at one moment.
+type Health struct {
+	// Source is set if the endpoint's own source cannot be read.
+	Source error
+	// Unreadable has an error for each source or extra of the registry that cannot be read.
+	Unreadable []error
+	// Registry is nil if a pull of any image would succeed.
+	Registry error
+}
+
+// Health looks at every file that the registry serves from. It does not start indexing.
+func (e *Endpoint) Health(ctx context.Context) (health Health) {
+	// The sources are checked in parallel: each check can take half a second, and a Kubernetes
+	// probe times out after one.
+	sources := make([]error, len(e.Members))
+	var checks sync.WaitGroup
+	for i, member := range e.Members {
+		checks.Go(func() { sources[i] = member.Release.Source().Check(ctx) })
+	}
+	checks.Wait()
+	for i, err := range sources {
+		if e.Members[i].Release == e.Release {
+			health.Source = err
+		}
+		if err != nil {
+			health.Unreadable = append(health.Unreadable, err)
+		}
+	}
+	health.Unreadable = append(health.Unreadable, e.RegistryCatalog.LostFiles()...)
+	health.Registry = errors.Join(e.MembersVerified(), errors.Join(health.Unreadable...), e.registryIndexed())
+	return health
+}
+
+// registryIndexed returns nil once every archive of the registry has been indexed, and has yielded all its images.
+func (e *Endpoint) registryIndexed() error {
 	var errs []error
 	for _, archive := range e.RegistryCatalog.Status() {
 		switch archive.State {
@@ -62,6 +96,11 @@ func (e *Endpoint) RegistryIndexed() error {
 			errs = append(errs, errors.New(archive.Error))
 		default:
 			errs = append(errs, fmt.Errorf("%s is not indexed yet", archive.Path))
+		}
+	}
+	if len(errs) == 0 {
+		for _, image := range e.RegistryCatalog.Images().Unavailable {
+			errs = append(errs, errors.New(image.Reason))
 		}
 	}
 	return errors.Join(errs...)

@@ -2,11 +2,8 @@
 package health
 
 import (
-	"errors"
 	"io"
 	"net/http"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
@@ -28,13 +25,7 @@ func (h Handler) FilesReady(w http.ResponseWriter, r *http.Request) {
 
 // RegistryReady succeeds when a pull of any image would.
 func (h Handler) RegistryReady(w http.ResponseWriter, r *http.Request) {
-	// The sources are checked in parallel: each check can take half a second, and a Kubernetes
-	// probe times out after one.
-	var checks errgroup.Group
-	for _, member := range h.Endpoint.Members {
-		checks.Go(func() error { return member.FilesReady(r.Context()) })
-	}
-	answer(w, r, errors.Join(checks.Wait(), h.Endpoint.RegistryIndexed()))
+	answer(w, r, h.Endpoint.Health(r.Context()).Registry)
 }
 
 func answer(w http.ResponseWriter, r *http.Request, err error) {
