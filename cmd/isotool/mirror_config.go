@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -39,6 +40,9 @@ Changing the Setting can restart RKE2 on every node.`,
 			return cli.WrongUsage(err)
 		}
 		if flags.Changed("origin") {
+			if err := checkOrigins(*origins); err != nil {
+				return cli.WrongUsage(err)
+			}
 			m.Origins = *origins
 		}
 		if *credentials != "" {
@@ -54,12 +58,8 @@ Changing the Setting can restart RKE2 on every node.`,
 		if flags.Changed("merge") && *merge == "" {
 			return cli.WrongUsage(errors.New("--merge is empty; give it a file, or leave it out"))
 		} else if *merge != "" {
-			if existing, err = cli.ReadExact(cmd, *merge, mirror.MaxExistingSize); err != nil {
+			if existing, err = readMerged(cmd, *merge); err != nil {
 				return err
-			}
-			// What a failed kubectl leaves must not pass for an empty Setting.
-			if strings.TrimSpace(existing) == "" {
-				return fmt.Errorf("--merge %s: it is empty; check the command that wrote it, or leave out --merge", *merge)
 			}
 		}
 		// A file with one of the two standard names says what it is.
@@ -90,6 +90,35 @@ func checkMergeInputs(merge, credentials, passwordFile string) error {
 		return errors.New("no two of --merge, --credentials and --password-file can both read stdin")
 	}
 	return nil
+}
+
+// checkOrigins refuses what a shell makes of an unset variable and of an unquoted *.
+func checkOrigins(origins []string) error {
+	if len(origins) == 0 {
+		return errors.New("--origin is empty; give it a registry host, or leave it out")
+	}
+	for _, origin := range origins {
+		if info, err := os.Stat(origin); err == nil && info.Mode().IsRegular() {
+			return fmt.Errorf("--origin %s names a file here; for all registries, quote the star: --origin '*'", origin)
+		}
+	}
+	return nil
+}
+
+func readMerged(cmd *cobra.Command, name string) (string, error) {
+	if stdout, isFile := cmd.OutOrStdout().(*os.File); isFile {
+		output, outputErr := stdout.Stat()
+		input, inputErr := os.Stat(name)
+		if outputErr == nil && inputErr == nil && input.Mode().IsRegular() && os.SameFile(input, output) {
+			return "", fmt.Errorf("--merge %s: the output goes to that same file; restore it if the shell has emptied it, and write to another name", name)
+		}
+	}
+	existing, err := cli.ReadExact(cmd, name, mirror.MaxExistingSize)
+	// What a failed kubectl leaves must not pass for an empty Setting.
+	if err == nil && strings.TrimSpace(existing) == "" {
+		return "", fmt.Errorf("--merge %s: it is empty; check the command that wrote it, or leave out --merge", name)
+	}
+	return existing, err
 }
 
 func readCredentials(cmd *cobra.Command, name string) (mirror.Credentials, error) {

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -60,5 +61,34 @@ func TestMirrorConfigPrintsNothingToApplyAfterARefusal(t *testing.T) {
 	} {
 		assert.NotEqual(t, cli.ExitDone, got.code)
 		assert.Empty(t, got.stdout)
+	}
+}
+
+func TestMirrorConfigRefusesWhatTheShellMadeOfItsArguments(t *testing.T) {
+	file := writeTemp(t, "registries.yaml", "mirrors: {quay.io: {endpoint: [x]}}\n")
+	t.Chdir(filepath.Dir(file))
+	for origin, says := range map[string]string{"registries.yaml": "quote", "": "--origin is empty"} {
+		got := runIsotool(t, "mirror-config", "http://mirror.example", "--merge", file, "--origin", origin)
+		assert.Equal(t, cli.ExitUsage, got.code, origin)
+		assert.Contains(t, got.stderr, says)
+		assert.Empty(t, got.stdout)
+	}
+
+	for _, redirect := range []int{os.O_APPEND, os.O_TRUNC} {
+		stdout, err := os.OpenFile(file, os.O_WRONLY|redirect, 0)
+		require.NoError(t, err)
+		before, err := os.ReadFile(file)
+		require.NoError(t, err)
+		var stderr strings.Builder
+		root := newRootCommand()
+		root.SetArgs([]string{"mirror-config", "http://mirror.example", "--merge", file})
+		root.SetOut(stdout)
+		root.SetErr(&stderr)
+		assert.Equal(t, cli.ExitFailed, cli.Execute(t.Context(), root))
+		require.NoError(t, stdout.Close())
+		assert.Contains(t, stderr.String(), "the output goes to that same file")
+		after, err := os.ReadFile(file)
+		require.NoError(t, err)
+		assert.Equal(t, string(before), string(after))
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -67,7 +70,11 @@ var ErrInvalid = errors.New("invalid mirror")
 // ErrOtherFormat marks existing text that is not in the Format that was asked for.
 var ErrOtherFormat = errors.New("it is in another format")
 
-var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+var (
+	lineEnds      = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+	prefixForm    = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`)
+	underDockerIO = regexp.MustCompile(`(?i)(^|\.)docker\.io$`)
+)
 
 // Render returns the configuration for m, merged into existing, which may be empty. The mirror
 // comes first among each origin's endpoints, and every endpoint that an origin had is still asked
@@ -129,6 +136,9 @@ func (r *renderer) prepare() error {
 	base := strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(server.Path, "/"), "/harvester-iso"), "/v2")
 	r.server = &url.URL{Scheme: server.Scheme, Host: server.Host, Path: base}
 	r.Prefix = strings.Trim(r.Prefix, "/")
+	if r.Prefix != "" && !prefixForm.MatchString(r.Prefix) {
+		return fmt.Errorf("the prefix %q cannot start an image's path; give a path in lower case, such as harvester, without the registry's address", r.Prefix)
+	}
 	if r.Credentials != nil && r.config.Format != Setting {
 		return errors.New("only a Setting has hidden credentials to give again")
 	}
@@ -140,14 +150,28 @@ func (r *renderer) prepare() error {
 			return fmt.Errorf("%q is not a registry host such as docker.io", origin)
 		}
 	}
-	switch host := server.Hostname(); {
+	r.warnIfOutOfReach()
+	if r.Username != "" {
+		r.warn("The output holds the server's credentials; keep it as you would a password.")
+	}
+	return nil
+}
+
+// warnIfOutOfReach names what is valid, and yet likely to keep the nodes' pulls from the server.
+func (r *renderer) warnIfOutOfReach() {
+	for _, origin := range r.Origins {
+		if underDockerIO.MatchString(origin) && !slices.Contains(r.Origins, dockerHub) {
+			r.warn("Nodes look up the mirror for Docker Hub's images under docker.io, not %s.", origin)
+		}
+	}
+	if base := r.server.Path; base != "" && !strings.HasSuffix(path.Dir(base), "/releases") {
+		r.warn("Nodes will ask %s, which is right only if a proxy serves the registry under %s. "+
+			"If the images were pushed under that path, give it as the prefix and not in the URL.", r.endpoint(), base)
+	}
+	switch host := r.server.Hostname(); {
 	case host == "localhost", host == "::1", host == "::", host == "0.0.0.0", strings.HasPrefix(host, "127."):
 		r.warn("On a node, %s is the node itself. Give an address at which the nodes reach the server.", host)
 	case strings.HasSuffix(host, ".svc"), strings.HasSuffix(host, ".cluster.local"):
 		r.warn("containerd uses the node's resolver, which does not know Service names such as %s.", host)
 	}
-	if r.Username != "" {
-		r.warn("The output holds the server's credentials; keep it as you would a password.")
-	}
-	return nil
 }

@@ -186,3 +186,35 @@ func FuzzRender(f *testing.F) {
 		}
 	})
 }
+
+func TestOutputThatMayDropTheClustersMirrorsSaysSo(t *testing.T) {
+	// kubectl prints the value last, so a Setting that is cut short reads as one that was never set.
+	whole := testdata(t, "setting-auth-hidden.yaml")
+	cut, _, _ := strings.Cut(whole, "value:")
+	const says = "replaces any mirrors"
+	for _, test := range []struct {
+		format   Format
+		existing string
+	}{{Setting, ""}, {Setting, cut}, {Setting, cut + "value:"}, {Setting, "{}"}, {RegistriesYAML, ""}} {
+		assert.Contains(t, strings.Join(render(t, site, test.format, test.existing).Warnings, "\n"), says, test)
+	}
+	assert.NotContains(t, strings.Join(render(t, site, Setting, whole).Warnings, "\n"), says)
+}
+
+func TestAMirrorThatNoPullWouldReachIsNamedOrRefused(t *testing.T) {
+	for says, m := range map[string]Mirror{
+		"https://harbor.test/harvester/v2": {URL: "https://harbor.test/harvester"},
+		"http://a:8080/version.yaml/v2":    {URL: "http://a:8080/version.yaml"},
+		"not registry-1.docker.io":         {URL: site.URL, Origins: []string{"registry-1.docker.io"}},
+		"not Docker.io":                    {URL: site.URL, Origins: []string{"Docker.io"}},
+	} {
+		assert.Contains(t, strings.Join(render(t, m, Setting, existingValue).Warnings, "\n"), says)
+	}
+	for _, url := range []string{site.URL, "http://a:8080/releases/v1.8.0", "http://a/v2/"} {
+		assert.Len(t, render(t, Mirror{URL: url}, Setting, existingValue).Warnings, 1, url)
+	}
+	for _, prefix := range []string{"Harvester", "my images", "https://harbor.test/harvester", "harbor:5000/harvester", "a$1"} {
+		_, err := Mirror{URL: site.URL, Prefix: prefix}.Render(Setting, existingValue)
+		assert.ErrorIs(t, err, ErrInvalid, prefix)
+	}
+}

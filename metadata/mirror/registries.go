@@ -38,6 +38,9 @@ func (r *renderer) registriesYAML(existing string) (string, error) {
 	if err := g.merge(); err != nil {
 		return "", err
 	}
+	if strings.TrimSpace(existing) == "" {
+		r.warn("This replaces any mirrors and credentials that a node's file has now; merge with that file to keep them.")
+	}
 	r.warn("RKE2 reads /etc/rancher/rke2/registries.yaml when it starts. On Harvester, use the Setting instead, which Rancher rolls out to that file.")
 	return root.encode()
 }

@@ -51,6 +51,9 @@ func (r *renderer) setting(existing string) (string, error) {
 	}
 	if strings.TrimSpace(existing) == "" {
 		r.warn("This replaces any mirrors and credentials that the Setting has now; merge with the present Setting to keep them.")
+	} else if len(g.before.Content) == 0 {
+		// kubectl prints the value last, so a file that is cut short looks just like this.
+		r.warn("The merged Setting has no value. If the cluster's has one, the file is cut short or out of date, and this replaces any mirrors and credentials in it.")
 	}
 	r.warn("Changing the %s Setting can restart RKE2 on every node. Apply it before an upgrade, never during one.", settingName)
 	return manifest.encode()
