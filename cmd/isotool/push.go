@@ -71,7 +71,9 @@ only; a SOURCE URL carries its own.`,
 				return err
 			}
 			if !*dryRun {
-				if report.Result, err = runPush(cmd, catalog, report.Plan, opts); err != nil {
+				report.Result, err = runPush(cmd, catalog, report.Plan, opts)
+				warnOfMovedTags(cmd, report.Images) // A run that failed may have moved some too.
+				if err != nil {
 					return err
 				}
 			}
@@ -95,6 +97,14 @@ func runPush(cmd *cobra.Command, catalog *repo.Catalog, plan push.Plan, opts pus
 		return indexed + sent, archives + known + (archives - indexed)
 	})()
 	return push.Run(cmd.Context(), catalog, plan, opts)
+}
+
+func warnOfMovedTags(cmd *cobra.Command, images []push.Image) {
+	for _, image := range images {
+		if image.Replaced != "" {
+			cmd.PrintErrf("isotool: warning: %s held %s before; to go back, tag that digest again before the registry collects it\n", image.Destination, image.Replaced)
+		}
+	}
 }
 
 func (r *pushReport) addRewrites() {

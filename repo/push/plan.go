@@ -31,6 +31,8 @@ type Image struct {
 	Destination string `json:"destination"`
 	// Digest is the manifest's digest. It is set once the registry has been seen to hold the whole image.
 	Digest string `json:"digest,omitempty"`
+	// Replaced is the digest of the other manifest that the tag led to before, if there was one.
+	Replaced string `json:"replaced,omitempty"`
 	// Error says why the source could not supply the image.
 	Error string `json:"error,omitempty"`
 

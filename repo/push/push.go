@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
@@ -146,14 +147,33 @@ func (p *pusher) pushImage(ctx context.Context, planned *Image) error {
 		return err
 	}
 	defer p.jobs.Release(1)
+	held, err := p.heldBy(ctx, planned.reference)
+	if err != nil {
+		return err
+	}
 	if err := p.putManifest(ctx, from, planned.reference, manifest); err != nil {
 		return err
+	}
+	if held != manifest.Digest.String() {
+		planned.Replaced = held
 	}
 	if err := p.readBack(ctx, planned.reference, manifest, blobs); err != nil {
 		return fmt.Errorf("checking it afterwards: %w", err)
 	}
 	planned.Digest = manifest.Digest.String()
 	return nil
+}
+
+// heldBy returns the digest that a tag leads to, or "" if the registry shows none. Some registries
+// answer 403 for a repository that does not exist yet.
+func (p *pusher) heldBy(ctx context.Context, ref name.Reference) (string, error) {
+	held, err := p.puller.Head(ctx, ref)
+	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusNotFound || refusal.StatusCode == http.StatusForbidden) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return held.Digest.String(), nil
 }
 
 type rawManifest struct {

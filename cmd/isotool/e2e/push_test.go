@@ -105,7 +105,7 @@ func TestPushSaysWhatIsMissing(t *testing.T) {
 	wrong := harness.WriteFile(t, filepath.Join(t.TempDir(), "password"), "hunter3")
 	for says, args := range map[string][]string{
 		"give the registry's CA with --ca-file": {registry.Address},
-		"use --username or `docker login":       {registry.Address, "--ca-file", registry.caFile},
+		"`; check --username":                   {registry.Address, "--ca-file", registry.caFile},
 		"401 Unauthorized":                      {registry.Address, "--ca-file", registry.caFile, "--username", "admin", "--password-file", wrong},
 	} {
 		process := harness.Start(t, pushCommand(t, args...))
