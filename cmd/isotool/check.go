@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -34,7 +35,13 @@ Exits with 3 if the upgrade is refused or images are missing, and otherwise
 with 1 if an object could not be understood.`,
 		Example: `  isotool check harvester-v1.8.0-amd64.iso --from v1.7.1 --arch amd64
   kubectl get deploy,sts,ds,cronjob,vm -A -o json | isotool check harvester.iso --workloads -`,
-		Args: cli.NeedArgs(1, "SOURCE"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			err := cli.NeedArgs(1, "SOURCE")(cmd, args)
+			if len(args) > 1 {
+				return fmt.Errorf("%w; give one SOURCE, and repeat --workloads or --extra for each file", err)
+			}
+			return err
+		},
 	}
 	c := &checkCommand{client: addClientFlags(cmd), cacheDir: addCacheFlag(cmd)}
 	format := cli.AddOutputFlag(cmd)
@@ -116,6 +123,9 @@ func (c *checkCommand) render(out *cli.Table, r compare.CheckResult) {
 		if r.Eligible && (c.cluster.Architecture == "" || r.Architecture == "") {
 			out.Row("Not checked:", "the architecture, which needs --arch and an ISO that states its own")
 		}
+		if r.Eligible {
+			out.Row("Not checked:", "that the ISO is whole and genuine, which `isotool verify` tells")
+		}
 	}
 	if r.WorkloadImages == nil {
 		return
@@ -127,4 +137,5 @@ func (c *checkCommand) render(out *cli.Table, r compare.CheckResult) {
 	if len(r.Replaced) > 0 {
 		out.Linef("Not counted: %s of %s that only Harvester's own workloads use, which the upgrade replaces.", english.Plural(len(r.Replaced), "image", ""), r.From)
 	}
+	renderLookedAt(out, r.LookedAt)
 }

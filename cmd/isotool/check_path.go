@@ -78,6 +78,7 @@ func renderPath(out *cli.Table, path api.UpgradePath) {
 	if len(path.Hops) > 0 {
 		out.Row()
 		out.Linef("These traps are a selection. Read each release's notes too.")
+		out.Linef("This compares no checksum; `isotool verify` does.")
 	}
 }
 

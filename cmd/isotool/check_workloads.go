@@ -1,8 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -10,22 +14,30 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/outfile"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/compare"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/workloads"
 )
 
-const missingHeader = "# Images that isotool check found missing.\n"
+// maxMissingList is far more than the names of any cluster take.
+const maxMissingList = 16 << 20
 
-// missingList is told by its first line, so that a list which someone wrote by hand is never replaced.
-var missingList = outfile.Kind{Name: "a list that --save-missing wrote", Recognize: func(file *io.SectionReader) bool {
-	start, err := io.ReadAll(io.LimitReader(file, int64(len(missingHeader))))
-	return err == nil && string(start) == missingHeader
+// missingHeader is a list's first line. It holds a sum of the rest.
+func missingHeader(rest []byte) []byte {
+	return fmt.Appendf(nil, "# Images that isotool check found missing (%08x).\n", crc32.ChecksumIEEE(rest))
+}
+
+// missingList is told by its first line, so that a list which someone wrote or added to is never replaced.
+var missingList = outfile.Kind{Name: "a list as --save-missing wrote it", Recognize: func(file *io.SectionReader) bool {
+	list, err := textfile.ReadBytes(file, maxMissingList)
+	_, rest, _ := bytes.Cut(list, []byte("\n"))
+	return err == nil && bytes.HasPrefix(list, missingHeader(rest))
 }}
 
 // formatMissing returns an image list. What cannot be pulled by any name is in it as a comment.
 func formatMissing(r compare.WorkloadsResult) []byte {
-	list := []byte(missingHeader)
+	var list []byte
 	for _, object := range r.NotUnderstood {
 		list = fmt.Appendf(list, "# Not understood, and may need more: %q\n", object.Object)
 	}
@@ -36,7 +48,7 @@ func formatMissing(r compare.WorkloadsResult) []byte {
 			list = fmt.Appendln(list, image.Name)
 		}
 	}
-	return list
+	return append(missingHeader(list), list...)
 }
 
 // readWorkloadFiles adds up the workloads of several files.
@@ -102,4 +114,15 @@ func renderWorkloads(out *cli.Table, r compare.WorkloadsResult) {
 		out.Row()
 	}
 	out.Linef("The workloads name %s; %d missing%s.", english.Plural(*r.WorkloadImages, "image", ""), len(r.Missing), unclear)
+}
+
+func renderLookedAt(out *cli.Table, kinds map[string]int) {
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		counts = append(counts, english.Plural(kinds[kind], cli.Printable(kind), ""))
+	}
+	if len(counts) > 0 {
+		out.Linef("Looked at: %s.", strings.Join(counts, ", "))
+	}
+	out.Linef("Not looked at: images in variables, arguments, annotations, ConfigMaps or charts' values, and operators' defaults.")
 }

@@ -201,7 +201,10 @@ func TestSaveMissingWritesAListAndReplacesOnlyItsOwn(t *testing.T) {
 	assert.Equal(t, 0, got.code, got.stderr)
 	assert.Empty(t, saved(), "the earlier list is out of date")
 
-	for _, other := range []string{dump, savedAs(t, "mine.txt", "alpine:3\n")} {
+	written, err := os.ReadFile(list)
+	require.NoError(t, err)
+	addedTo := savedAs(t, "added-to.txt", string(written)+"r.io/by-hand:1\n")
+	for _, other := range []string{dump, savedAs(t, "mine.txt", "alpine:3\n"), addedTo} {
 		before, err := os.ReadFile(other)
 		require.NoError(t, err)
 		got, _ = checkWorkloads(t, repotest.SampleISO(), dump, "--save-missing", other)
@@ -214,7 +217,56 @@ func TestSaveMissingWritesAListAndReplacesOnlyItsOwn(t *testing.T) {
 }
 
 func TestCheckSaysWhenItDidNotCompareArchitectures(t *testing.T) {
-	const note = "Not checked:"
-	assert.Contains(t, runIsotool(t, "check", repotest.SampleISO(), "--from", "v1.7.1").stdout, note)
-	assert.NotContains(t, runIsotool(t, "check", repotest.SampleISO(), "--from", "v1.7.1", "--arch", "amd64").stdout, note)
+	const note = "Not checked: +the architecture"
+	assert.Regexp(t, note, runIsotool(t, "check", repotest.SampleISO(), "--from", "v1.7.1").stdout)
+	assert.NotRegexp(t, note, runIsotool(t, "check", repotest.SampleISO(), "--from", "v1.7.1", "--arch", "amd64").stdout)
+}
+
+func TestCheckAndInspectSayWhatTheyDidNotLookAt(t *testing.T) {
+	_, release := repotest.Sample()
+	absent := release.Archives[0].Path()
+	release.Files = map[string][]byte{absent: nil}
+	got := runIsotool(t, "check", release.Dir(t), "--from", "v1.7.1", "--arch", "amd64")
+	assert.Equal(t, 0, got.code, "Harvester's guard looks at versions only")
+	assert.Regexp(t, "Not checked: .*isotool verify", got.stdout)
+	assert.Contains(t, got.stderr, absent+" is missing")
+
+	assert.Contains(t, runIsotool(t, "inspect", repotest.SampleISO()).stdout, "No archive was read")
+
+	folder := t.TempDir()
+	require.NoError(t, os.Symlink(repotest.SampleISO(), filepath.Join(folder, "a.iso")))
+	assert.Contains(t, runIsotool(t, "check", folder, "--from", "v1.7.1", "--no-bytes").stdout, "isotool verify")
+
+	// A kubectl that may not list CronJobs prints the other kinds, and its error goes elsewhere.
+	pod := podNaming(t, "alpine:3")
+	got = runIsotool(t, "check", repotest.SampleISO(), "--cache-dir", t.TempDir(), "--from", "v1.7.1",
+		"--workloads", pod, "--workloads", podNaming(t, "rancher/shell:v0.5.0"), "--workloads", savedAs(t, "own.yaml", fleetController))
+	assert.Equal(t, 0, got.code, got.stderr)
+	assert.Contains(t, got.stdout, "Looked at: 1 Deployment, 2 Pods.")
+	assert.Regexp(t, "Not looked at: .*charts' values", got.stdout)
+}
+
+func TestCheckGivesNoVerdictFromAMirrorThatHasLostAFile(t *testing.T) {
+	extra := savedAs(t, "solo.tar", string(soloArchive("amd64", repotest.FormOCI)))
+	mirror, pod := sampleRepoURL(t, extra), podNaming(t, soloImage)
+	got, _ := checkWorkloads(t, mirror, pod)
+	require.Equal(t, 0, got.code, got.stderr)
+
+	// The manifest and the config are still answered from the cache.
+	require.NoError(t, os.Truncate(extra, 0))
+	got, _ = checkWorkloads(t, mirror, pod)
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stderr, "solo.tar")
+	assert.Empty(t, got.stdout)
+}
+
+func TestCheckExplainsWhatAGlobDidToItsArguments(t *testing.T) {
+	first, second := podNaming(t, "alpine:3"), podNaming(t, soloImage)
+	got := runIsotool(t, "check", repotest.SampleISO(), "--workloads", first, second)
+	assert.Equal(t, 2, got.code)
+	assert.Contains(t, got.stderr, "repeat --workloads or --extra for each file")
+
+	got = runIsotool(t, "check", "--workloads", first, second)
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stderr, second+": not an ISO")
 }

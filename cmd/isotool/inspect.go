@@ -65,4 +65,5 @@ func printRelease(out *cli.Table, release api.Release) {
 	default:
 		out.Linef("It lists the images of %s.", strings.Join(earlier, ", "))
 	}
+	out.Linef("No archive was read; `isotool verify` checks them.")
 }

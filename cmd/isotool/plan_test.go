@@ -111,12 +111,12 @@ func TestCheckWorkloads(t *testing.T) {
 	check := []string{"check", repotest.SampleISO(), "--workloads", dump, "--cache-dir", t.TempDir(), "-o", "json"}
 	got := runIsotool(t, check...)
 	assert.Equal(t, 3, got.code)
-	assert.JSONEq(t, `{"workloadImages": 2, "missing": [{"name": "corp.example/app:v1", "usedBy": ["Pod web"]}]}`, got.stdout)
+	assert.JSONEq(t, `{"workloadImages": 2, "lookedAt": {"Pod": 1}, "missing": [{"name": "corp.example/app:v1", "usedBy": ["Pod web"]}]}`, got.stdout)
 
 	extra := repotest.Archive{Images: []repotest.Image{{Name: "corp.example/app:v1", Architecture: "amd64", Layers: []repotest.Layer{repotest.NewLayer(1, 100)}}}}
 	got = runIsotool(t, append(check, "--extra", savedAs(t, "app.tar", string(extra.Tar())))...)
 	assert.Equal(t, 0, got.code, got.stderr)
-	assert.JSONEq(t, `{"workloadImages": 2, "missing": []}`, got.stdout)
+	assert.JSONEq(t, `{"workloadImages": 2, "lookedAt": {"Pod": 1}, "missing": []}`, got.stdout)
 }
 
 const fleetController = `kind: Deployment

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
@@ -69,6 +70,11 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	}
 	for _, release := range config.Releases {
 		defer release.Source().Close()
+	}
+	for _, location := range args {
+		for _, warning := range isofolder.Skipped(location) {
+			config.Logger.Warn("a release may not be served", "reason", warning)
+		}
 	}
 	listener, err := listen(f.listen)
 	if err != nil {

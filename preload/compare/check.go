@@ -35,22 +35,34 @@ type CheckResult struct {
 // workloads would lack. A "no" is in the result. An error means that there is no answer.
 func Check(ctx context.Context, location string, request CheckRequest, options Options) (CheckResult, error) {
 	source, err := open(ctx, location, options)
-	if err != nil {
+	if notList, ok := errors.AsType[*listError](err); ok {
+		return CheckResult{}, notAnISO(notList.name)
+	} else if err != nil {
 		return CheckResult{}, err
 	}
 	defer source.close()
 	if !source.isRelease() {
-		return CheckResult{}, fmt.Errorf("%s: not an ISO; give a Harvester ISO, its directory or a repo's URL", source.name)
+		return CheckResult{}, notAnISO(source.name)
 	}
 	var result CheckResult
 	if request.Cluster != nil {
 		result.Eligibility = new(preload.CheckEligibility(source.release, *request.Cluster))
 	}
-	if request.Workloads == nil {
-		return result, nil
+	if request.Workloads != nil {
+		if result.WorkloadsResult, err = source.checkWithExtras(ctx, request, options); err != nil {
+			return result, err
+		}
 	}
-	result.WorkloadsResult, err = source.checkWithExtras(ctx, request, options)
-	return result, err
+	for _, archive := range source.release.Archives {
+		if archive.Size == 0 && source.release.Kind == api.KindFull {
+			result.Warnings = append(result.Warnings, archive.Path+" is missing or empty; get a new copy of the release")
+		}
+	}
+	return result, nil
+}
+
+func notAnISO(name string) error {
+	return fmt.Errorf("%s: not an ISO; give a Harvester ISO, its directory or a repo's URL", name)
 }
 
 // namesIfListed returns the image names of an earlier version. It reports "not listed" only when

@@ -97,10 +97,19 @@ func openISO(ctx context.Context, name, location string, client *http.Client) (*
 	return &source{name: name, iso: iso, release: iso.Info()}, nil
 }
 
+// listError reports a location that is no release, and could not be read as a list either.
+type listError struct {
+	name string
+	err  error
+}
+
+func (e *listError) Error() string { return e.name + ": " + e.err.Error() }
+func (e *listError) Unwrap() error { return e.err }
+
 func readList(name string, r io.Reader) (*source, error) {
 	names, err := metadata.ParseImageList(r)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, &listError{name, err}
 	}
 	return &source{name: name, list: names}, nil
 }

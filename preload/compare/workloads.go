@@ -20,6 +20,8 @@ import (
 type WorkloadsResult struct {
 	// WorkloadImages counts the images that the workloads name.
 	WorkloadImages *int `json:"workloadImages,omitempty"`
+	// LookedAt counts the workloads by kind. It shows a kind that the dump has left out.
+	LookedAt map[string]int `json:"lookedAt,omitempty"`
 	// Missing gives each image with the workloads that would still name it after the upgrade.
 	Missing []preload.WorkloadImage `json:"missing,omitzero"`
 	// Replaced names the images of the cluster's release that only Harvester's own workloads use.
@@ -100,7 +102,7 @@ func (s *source) checkWithExtras(ctx context.Context, request CheckRequest, opti
 }
 
 func (s *source) checkWorkloads(ctx context.Context, found []workloads.Workload, from string, offline site) (WorkloadsResult, error) {
-	result := WorkloadsResult{Missing: []preload.WorkloadImage{}}
+	result := WorkloadsResult{Missing: []preload.WorkloadImage{}, LookedAt: map[string]int{}}
 	var running []string
 	if from != "" {
 		names, listed, err := s.namesIfListed(ctx, from)
@@ -135,12 +137,15 @@ func (s *source) checkWorkloads(ctx context.Context, found []workloads.Workload,
 	for _, workload := range found {
 		if workload.Problem != "" {
 			result.NotUnderstood = append(result.NotUnderstood, UnclearObject{workload.String(), workload.Problem})
+		} else {
+			result.LookedAt[workload.Kind]++
 		}
 	}
 	return result, nil
 }
 
 // remoteWarnings returns a repo's warnings, which are complete only once it has been indexed.
+// It fails for a repo that has lost a file, since that still answers manifests from its cache.
 func (s *source) remoteWarnings(ctx context.Context) ([]string, error) {
 	if s.remote == nil {
 		return nil, nil
@@ -149,6 +154,9 @@ func (s *source) remoteWarnings(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	status, err := s.remote.Status(ctx)
+	if len(status.Unreadable) > 0 {
+		return nil, fmt.Errorf("%s cannot read all that it serves, so pulls may fail: %s", s.name, strings.Join(status.Unreadable, "; "))
+	}
 	return status.Warnings, err
 }
 

@@ -10,10 +10,10 @@ import (
 
 var (
 	// statusLine matches what Helm prints before a chart from a registry, and what Helm and kubectl
-	// warn of. No line of an object starts like this.
-	statusLine = regexp.MustCompile(`^(Pulled|Digest|Warning|WARNING): `)
+	// warn of or log. No line of an object starts like this.
+	statusLine = regexp.MustCompile(`^((Pulled|Digest|Warning|WARNING): |[IW]\d{4} \d\d:|\w+\.go:\d+: |level=(DEBUG|INFO|WARN) )`)
 	// errorLine matches their errors. YAML would take one for a field, and pass the partial output.
-	errorLine = regexp.MustCompile(`^(Error from server|[Ee]rror: |Unable to connect to the server|The connection to the server )`)
+	errorLine = regexp.MustCompile(`^(Error from server|[Ee]rror: |[EF]\d{4} \d\d:|level=ERROR |Unable to connect to the server|The connection to the server )`)
 
 	errDuplicateKey = errors.New("a key is given twice, as happens when two outputs are joined without '---'")
 	errNoKind       = errors.New(`it has no "kind", so it is cut short or is not a Kubernetes object`)

@@ -29,7 +29,7 @@ func Read(r io.Reader) ([]Workload, error) {
 	}
 	var found dump
 	if err := eachDocument(text, found.addDocument); err != nil {
-		return nil, fmt.Errorf("%w; save the whole output of 'kubectl get' as JSON or YAML", err)
+		return nil, fmt.Errorf("%w; save the whole output of 'kubectl get' as JSON or YAML, or that of 'helm template'", err)
 	}
 	if slices.ContainsFunc(found, func(w Workload) bool { return len(w.Images) > 0 || w.Problem == "" }) {
 		return found, nil
@@ -85,7 +85,11 @@ func (d *dump) addObject(o object) error {
 	if o.isList() {
 		return d.addList(o)
 	}
-	if w := newWorkload(o); len(w.Images) > 0 || w.Problem != "" || slices.Contains(imagelessKinds, kind) {
+	w, mayBeImageless := newWorkload(o), slices.Contains(imagelessKinds, kind)
+	if mayBeImageless && o["spec"] == nil {
+		w.Problem = "it has no spec, so it may be cut short"
+	}
+	if len(w.Images) > 0 || w.Problem != "" || mayBeImageless {
 		*d = append(*d, w)
 	}
 	return nil

@@ -56,6 +56,10 @@ func TestReadSkipsStatusLines(t *testing.T) {
 	for _, dump := range []string{
 		"Pulled: r.io/chart:1\nDigest: sha256:87\n---\n" + plainPod,
 		plainPod + "WARNING: Kubernetes configuration file is group-readable\n---\nPulled: r.io/chart:2\nDigest: sha256:88\n",
+		"walk.go:74: found symbolic link in path: /a resolves to /b\ncoalesce.go:286: warning: cannot overwrite table\n---\n" + plainPod,
+		"level=INFO msg=\"found symbolic link in path\" path=/a\n---\n" + plainPod,
+		"I0102 03:55:22.123456   12345 request.go:697] Waited for 1.1s, request: GET:https://a\n" + plainPod,
+		"W0102 03:55:22.123456       7 warnings.go:70] v1 Endpoints is deprecated\n" + plainPod,
 		"Warning: v1 Endpoints is deprecated\n" + `{"items": [{"metadata": {"name": "plain"}, "spec": {"containers": [{"image": "r.io/plain:1"}]}}], "kind": "PodList"}`,
 	} {
 		found, err := workloads.Read(strings.NewReader(dump))
@@ -120,6 +124,9 @@ func TestReadRefusesWhatWouldLookLikeNoImages(t *testing.T) {
 		"error: the server doesn't have a resource type \"vm\"\n":                     "resource type",
 		workloadDump + "Error from server (Forbidden): cronjobs.batch is forbidden\n": "cronjobs.batch is forbidden",
 		`{"items": [`: "not valid JSON",
+		workloadDump + "E0102 03:55:22.123456   12345 memcache.go:265] couldn't get current server API group list: EOF\n": "holds an error",
+		"NAME: app\nSTATUS: pending-install\nMANIFEST:\n---\n" + plainPod:                                                 "helm template",
+		"apiVersion: kubevirt.io/v1\nkind: VirtualMachine\nmetadata:\n  name: cut":                                        "it has no spec",
 	} {
 		_, err := workloads.Read(strings.NewReader(dump))
 		assert.ErrorContains(t, err, cause)

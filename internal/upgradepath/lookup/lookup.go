@@ -31,7 +31,9 @@ func Path(ctx context.Context, location string, cluster preload.Cluster, options
 		return onMirror(ctx, location, cluster, options.Options)
 	}
 	if isos := isofolder.List(location); len(isos) > 0 {
-		return inFolder(ctx, isos, cluster, options)
+		path, err := inFolder(ctx, isos, cluster, options)
+		path.Warnings = append(path.Warnings, isofolder.Skipped(location)...)
+		return path, err
 	}
 	return api.UpgradePath{}, ErrNotSeveral
 }

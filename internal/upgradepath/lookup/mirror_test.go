@@ -3,6 +3,8 @@ package lookup
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
@@ -56,5 +60,44 @@ func TestOneReleaseHasNoWay(t *testing.T) {
 	for _, location := range []string{dir, repotest.SampleISO(), failingMirror(t, http.StatusBadGateway, dir), t.TempDir()} {
 		_, err := Path(t.Context(), location, preload.Cluster{Version: "v1.7.1"}, Options{})
 		assert.ErrorIs(t, err, ErrNotSeveral, location)
+	}
+}
+
+func TestAnISOThatTheMirrorCanNoLongerReadIsNeverAHop(t *testing.T) {
+	content, err := os.ReadFile(repotest.SampleISO())
+	require.NoError(t, err)
+	iso := filepath.Join(t.TempDir(), "harvester.iso")
+	require.NoError(t, os.WriteFile(iso, content, 0o644))
+	_, sample := repotest.Sample()
+	mirror := failingMirror(t, http.StatusBadGateway, iso, repotest.Release{Version: "v1.9.0", MinUpgradable: "v1.8.0", Archives: sample.Archives[:1]}.Dir(t))
+	client, err := repo.NewClient(mirror, nil)
+	require.NoError(t, err)
+
+	for _, readable := range []bool{true, false} {
+		path, err := Path(t.Context(), mirror, preload.Cluster{Version: "v1.7.1"}, Options{})
+		require.NoError(t, err)
+		var served api.UpgradePath
+		require.NoError(t, client.Get(t.Context(), "upgrade-path?from=v1.7.1", &served))
+		assert.Equal(t, readable, path.Complete, path.Summary)
+		assert.Equal(t, path.Summary, served.Summary)
+		assert.Equal(t, path.Warnings, served.Warnings)
+		require.NoError(t, os.Truncate(iso, 1000))
+	}
+}
+
+func TestWhatLooksLikeAnISOInAFolderIsReadOrNamed(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.Symlink(repotest.SampleISO(), filepath.Join(folder, "a.iso")))
+	named := []string{"b.iso.1", "c.ISO.crdownload", "d.iso.partial", "new/e.iso", "unpacked/harvester-release.yaml"}
+	for _, name := range append([]string{"a.iso.sha512", "d.iso.partial.json", "notes/a.txt", "._a.iso", "version.yaml"}, named...) {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), nil, 0o644))
+	}
+	path, err := Path(t.Context(), folder, preload.Cluster{Version: "v1.8.0"}, Options{})
+	require.NoError(t, err)
+	require.Len(t, path.Warnings, len(named))
+	for i, name := range named {
+		entry, _, _ := strings.Cut(name, "/")
+		assert.Contains(t, path.Warnings[i], filepath.Join(folder, entry)+" is skipped")
 	}
 }
