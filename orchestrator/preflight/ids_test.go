@@ -1,5 +1,7 @@
 package preflight
 
+import "slices"
+
 // CheckIDs gives the tests the ID of every check.
 func CheckIDs() []string {
 	var ids []string
@@ -7,4 +9,9 @@ func CheckIDs() []string {
 		ids = append(ids, check.id)
 	}
 	return ids
+}
+
+// GroupOf lets a test of one check leave the other groups out.
+func GroupOf(id string) Group {
+	return checks[slices.IndexFunc(checks, func(check entry) bool { return check.id == id })].group
 }

@@ -59,7 +59,7 @@ func TestOnAnAPIServer(t *testing.T) {
 			if row.setUp != nil {
 				row.setUp(t, &cluster, &options)
 			}
-			report := preflight.Run(t.Context(), cluster, options)
+			report := preflight.Run(t.Context(), cluster, options, preflight.GroupOf(row.id))
 			check := find(t, report, row.id)
 			assert.Equal(t, row.result, check.Result, check.Message)
 			assert.Equal(t, row.atFault, strings.Join(check.Objects, " "))
