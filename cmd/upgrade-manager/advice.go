@@ -24,6 +24,10 @@ func advice(err error) string {
 		return "then correct --sha512 or the version.yaml"
 	case errors.Is(err, stage.ErrUnknownFrom):
 		return "name it with --from, or give --from all-previous"
+	case errors.Is(err, stage.ErrNoHarvester):
+		return "check --kubeconfig and --context"
+	case errors.Is(err, stage.ErrUpgraded):
+		return "once the upgrade is done, `upgrade-manager cleanup` releases the pins"
 	case errors.Is(err, stage.ErrNotEligible):
 		return "--force stages it all the same"
 	}

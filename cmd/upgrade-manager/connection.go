@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -25,10 +27,36 @@ func (c *connection) addFlags(root *cobra.Command) {
 	root.PersistentFlags().StringVar(&c.context, "context", "", "context in the kubeconfig")
 }
 
-func (c *connection) restConfig() (*rest.Config, error) {
+func (c *connection) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context}).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context})
+}
+
+// flags returns the flags that reach this cluster from another shell, or after a change of context.
+func (c *connection) flags() (flags []string, err error) {
+	loader := c.loader()
+	config, err := loader.RawConfig()
+	if err != nil {
+		return nil, err
+	}
+	name := cmp.Or(c.context, config.CurrentContext)
+	if name == "" {
+		return nil, nil // This runs in a pod.
+	}
+	// The flag takes one file, so a list in KUBECONFIG is left to the environment.
+	if files := loader.ConfigAccess().GetLoadingPrecedence(); len(files) == 1 {
+		path, err := filepath.Abs(files[0])
+		if err != nil {
+			return nil, err
+		}
+		flags = []string{"--kubeconfig", path}
+	}
+	return append(flags, "--context", name), nil
+}
+
+func (c *connection) restConfig() (*rest.Config, error) {
+	config, err := c.loader().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured; set KUBECONFIG or give --kubeconfig")
 	}

@@ -1,4 +1,5 @@
-// Command upgrade-manager runs the UpgradePlan controller, and starts, shows and resumes plans.
+// Command upgrade-manager checks and stages a cluster, runs the UpgradePlan controller, and starts,
+// shows and resumes plans.
 package main
 
 import (
@@ -16,7 +17,9 @@ func newRootCommand(cluster *connection) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "upgrade-manager",
 		Short: "Upgrade a Harvester cluster from an UpgradePlan",
-		Long: `upgrade-manager takes an UpgradePlan through the eight phases of a Harvester upgrade.
+		Long: `upgrade-manager prepares a cluster for Harvester's own upgrade, with nothing installed:
+preflight, stage, audit, and then cleanup or unstage. Installed in the cluster, it takes
+an UpgradePlan through the eight phases of a Harvester upgrade.
 
 Exit codes: 0 done, 1 could not do it, 2 wrong usage, 3 the answer is no.`,
 		Version: cli.Version(version),

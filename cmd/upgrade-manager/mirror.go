@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 
@@ -35,7 +36,7 @@ type mirror struct {
 func (f *mirrorFlags) open(cmd *cobra.Command, location string) (mirror, error) {
 	address, err := url.Parse(location)
 	if err != nil || !httpio.IsURL(location) || address.Host == "" {
-		return mirror{}, cli.WrongUsage(errors.New("MIRROR must be the URL that `isotool serve` prints, such as http://host:8080"))
+		return mirror{}, cli.WrongUsage(errors.New("MIRROR must be the URL by which the nodes reach an `isotool serve` of the ISO, such as http://host:8080"))
 	}
 	access, err := f.ClientOptions(cmd, location)
 	if err != nil {
@@ -72,6 +73,9 @@ func mirrorAdvice(err error) string {
 func explainMirror(err error) error {
 	if next := mirrorAdvice(err); next != "" {
 		return fmt.Errorf("%w; %s", err, next)
+	}
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+		return fmt.Errorf("%w; check that `isotool serve` runs, and that its --listen has this address", err)
 	}
 	return err
 }

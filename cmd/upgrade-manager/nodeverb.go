@@ -2,9 +2,11 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
@@ -69,6 +71,9 @@ func (v *nodeVerb) open(cmd *cobra.Command, location string) (*stage.Client, err
 	if err != nil {
 		return nil, err
 	}
+	if client.ClusterFlags, err = v.cluster.flags(); err != nil {
+		return nil, err
+	}
 	client.LogDir = v.logDir
 	client.OnWarning = func(warning string) { cmd.PrintErrln("warning:", cli.Printable(warning)) }
 	client.OnProgress = func(node, activity string) {
@@ -81,6 +86,9 @@ func (v *nodeVerb) open(cmd *cobra.Command, location string) (*stage.Client, err
 func withExitCode(err error) error {
 	if _, ofMirror := errors.AsType[*stage.MirrorError](err); ofMirror {
 		return explainMirror(err)
+	}
+	if apierrors.IsForbidden(err) && !errors.Is(err, stage.ErrNoHarvester) {
+		return fmt.Errorf("%w; give an administrator's kubeconfig", err)
 	}
 	for _, no := range []error{stage.ErrNodesRefused, stage.ErrUpgradeRunning, stage.ErrWrongRelease, stage.ErrNotEligible, stage.ErrNotUpgraded, stage.ErrUpgraded} {
 		if errors.Is(err, no) {

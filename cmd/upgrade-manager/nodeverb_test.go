@@ -3,12 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/stage"
@@ -24,6 +28,8 @@ func TestNodeVerbsRefuseWrongUsage(t *testing.T) {
 		"MIRROR must be the URL": {"unstage", "harvester.iso"},
 		"--concurrency must be":  {"stage", closedMirror, "--concurrency=0"},
 		"give a size":            {"stage", closedMirror, "--limit-rate=fast"},
+		"is 20 bytes a second":   {"stage", closedMirror, "--limit-rate=20"},
+		"is 0 bytes a second":    {"stage", closedMirror, "--limit-rate=0.5"},
 		"--from is empty":        {"cleanup", closedMirror, "--yes", "--from="},
 	} {
 		got := execute(t.Context(), &connection{}, append(args, noCluster)...)
@@ -56,7 +62,52 @@ func TestNodeVerbsTellANoFromAFailure(t *testing.T) {
 			assert.Equal(t, code, runNodeVerb(t, stage.Report{}, fmt.Errorf("%w: details", cause)).code, cause)
 		}
 	}
-	assert.Contains(t, runNodeVerb(t, stage.Report{}, stage.ErrUnknownFrom).stderr, "name it with --from")
+}
+
+func TestNodeVerbsGiveTheNextStep(t *testing.T) {
+	refused := &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "leases"}, "", errors.New("no"))
+	for next, cause := range map[string]error{
+		"name it with --from":                stage.ErrUnknownFrom,
+		"check --kubeconfig and --context":   fmt.Errorf("%w: %w", stage.ErrNoHarvester, refused),
+		"give an administrator's kubeconfig": fmt.Errorf("take Lease: %w", forbidden),
+		"check that `isotool serve` runs":    &stage.MirrorError{Err: refused},
+		"`upgrade-manager cleanup` releases": stage.ErrUpgraded,
+	} {
+		stderr := runNodeVerb(t, stage.Report{}, cause).stderr
+		assert.Contains(t, stderr, next)
+		assert.Equal(t, 1, strings.Count(stderr, ";"), stderr)
+	}
+}
+
+func TestPrintedCommandsNameTheKubeconfigAndItsContext(t *testing.T) {
+	const contexts = "{current-context: a, contexts: [{name: a, context: {cluster: c}}, {name: b, context: {cluster: c}}], clusters: [{name: c, cluster: {server: '" + closedMirror + "'}}]}"
+	given, inEnvironment := writeFile(t, "given", contexts), writeFile(t, "exported", contexts)
+	t.Setenv("KUBECONFIG", inEnvironment)
+	t.Chdir(filepath.Dir(given))
+	for want, cluster := range map[string]*connection{
+		"--kubeconfig " + given + " --context b":         {kubeconfig: "given", context: "b"},
+		"--kubeconfig " + inEnvironment + " --context a": {},
+	} {
+		cmd := &cobra.Command{}
+		client, err := addNodeVerbFlags(cmd, cluster).open(cmd, closedMirror)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Join(client.ClusterFlags, " "))
+	}
+}
+
+func TestUnstageSaysWhatItFound(t *testing.T) {
+	for want, found := range map[string]api.NodeReport{
+		"Nothing of v1.8.0 was staged on 2 nodes.":   {},
+		"v1.8.0 is no longer staged on 2 nodes.":     {Released: 1},
+		"Some images of v1.8.0 stay on 1 of 2 nodes": {Changed: 3, Kept: 1},
+	} {
+		var text strings.Builder
+		out := cli.NewTable(&text)
+		concludeUnstage(out, stage.Report{Release: "v1.8.0", Nodes: []stage.NodeResult{{Report: &api.NodeReport{}}, {Report: &found}}})
+		require.NoError(t, out.Flush())
+		assert.Contains(t, text.String(), want)
+	}
 }
 
 func TestNodeVerbsShowThePlanAndAFailedNodesLog(t *testing.T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -9,6 +10,9 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/stage"
 )
+
+// minRate catches a forgotten unit. Below it, a release would take months.
+const minRate = 1000
 
 func newStageCommand(cluster *connection) *cobra.Command {
 	cmd := &cobra.Command{
@@ -31,6 +35,12 @@ if an upgrade is running, or if the release does not fit on a node.`,
 	flags.BoolVar(&options.Deep, "deep", false, "hash what the nodes hold, and replace what is damaged")
 	flags.BoolVar(&options.Force, "force", false, "skip the check that this version may upgrade to the release")
 	flags.Var((*cli.ByteSize)(&options.BytesPerSecond), "limit-rate", "let each node fetch at most `SIZE` a second, such as 20M")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("limit-rate") && options.BytesPerSecond < minRate {
+			return fmt.Errorf("--limit-rate is %d bytes a second; give a unit, as in 20M, or leave the flag out", options.BytesPerSecond)
+		}
+		return nil
+	}
 	cmd.RunE = verb.run(func(cmd *cobra.Command, client *stage.Client) (stage.Report, error) {
 		options.Scope = verb.scope
 		return client.Stage(cmd.Context(), options)

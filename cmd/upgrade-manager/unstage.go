@@ -26,12 +26,26 @@ a node would lose an image that a workload or VM names.`,
 	cmd.RunE = verb.run(func(cmd *cobra.Command, client *stage.Client) (stage.Report, error) {
 		options.Scope = verb.scope
 		return client.Unstage(cmd.Context(), options)
-	}, func(out *cli.Table, report stage.Report) {
-		if report.DryRun {
-			out.Linef("Nothing was changed.")
-			return
-		}
-		out.Linef("%s is no longer staged on %s.", report.Release, english.Plural(len(report.Nodes), "node", ""))
-	})
+	}, concludeUnstage)
 	return cmd
+}
+
+func concludeUnstage(out *cli.Table, report stage.Report) {
+	if report.DryRun {
+		out.Linef("Nothing was changed.")
+		return
+	}
+	keeping, changes := 0, 0
+	for _, node := range report.Nodes {
+		keeping += min(node.Report.Kept, 1)
+		changes += node.Report.Changed + node.Report.Restored + node.Report.Released + node.Report.Unstaged
+	}
+	switch nodes := english.Plural(len(report.Nodes), "node", ""); {
+	case keeping > 0:
+		out.Linef("Some images of %s stay on %d of %s, for the reasons above. Run this again once they are free.", report.Release, keeping, nodes)
+	case changes == 0:
+		out.Linef("Nothing of %s was staged on %s. If another release was, give that one's mirror.", report.Release, nodes)
+	default:
+		out.Linef("%s is no longer staged on %s.", report.Release, nodes)
+	}
 }

@@ -3,6 +3,7 @@
 package clustertest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/stage"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -39,12 +41,13 @@ func TestStageWithoutTheController(t *testing.T) {
 	blocks := s.guide.take(t, "Stage")
 	require.Len(t, blocks, 2)
 	require.LessOrEqual(t, strings.Count(strings.Join(blocks, ""), "\n"), 4, "the guide must stage a cluster in at most four commands")
-	preflight, stageCommands, _ := strings.Cut(blocks[1], "\n")
-	s.guide.sections["serve"], s.guide.sections["preflight"], s.guide.sections["stage"] = blocks[:1], []string{preflight}, []string{stageCommands}
+	preflightCommand, stageCommands, _ := strings.Cut(blocks[1], "\n")
+	s.guide.sections["serve"], s.guide.sections["preflight"], s.guide.sections["stage"] = blocks[:1], []string{preflightCommand}, []string{stageCommands}
 
 	s.guide.run(t, "serve")
 	s.guide.run(t, "preflight")
 	s.makeNodesAwkward(t)
+	s.preflightOnNodes(t)
 
 	s.stageWithNode2Interrupted(t)
 	s.guide.run(t, "stage")
@@ -95,6 +98,21 @@ func podManifest(namespace, name, node, image, command string) string {
 	return fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s}, spec: {nodeName: %s, restartPolicy: Never,
   tolerations: [{operator: Exists}], containers: [{name: main, image: %q, imagePullPolicy: Never, command: %s}]}}`, namespace, name, node, image, command)
+}
+
+// preflightOnNodes leaves it to the next step to show that the hosts are unchanged.
+func (s *staging) preflightOnNodes(t *testing.T) {
+	// The awkward nodes fail other checks, so the exit code tells nothing.
+	printed, _ := s.guide.shell(t.Context(), "upgrade-manager preflight --on-nodes -o json "+plainMirror).Output()
+	var report preflight.Report
+	require.NoError(t, json.Unmarshal(printed, &report))
+	require.Len(t, report.Nodes, len(s.Nodes))
+	for _, node := range report.Nodes {
+		assert.True(t, node.Needs.Exact, "%s must have measured itself: %s", node.Name, printed)
+	}
+	reach := slices.IndexFunc(report.Checks, func(check preflight.Check) bool { return check.ID == "nodes-reach-mirror" })
+	assert.Equal(t, preflight.Pass, report.Checks[reach].Result, report.Checks[reach].Message)
+	require.Equal(t, s.objects, s.ourKindsOfObjects(t))
 }
 
 func (s *staging) stageWithNode2Interrupted(t *testing.T) {
@@ -162,7 +180,7 @@ func (s *staging) stageOverTLSAfterAnInterrupt(t *testing.T) {
 	applied := slices.IndexFunc(report.NextSteps, func(step stage.Step) bool { return strings.HasPrefix(step.Command, "kubectl apply") })
 	require.GreaterOrEqual(t, applied, 0, report.NextSteps)
 	output(t, s.guide.shell(t.Context(), report.NextSteps[applied].Command))
-	assert.Equal(t, mirror[0]+"/iso/harvester-"+s.next.Version+"-"+runtime.GOARCH+".iso",
+	assert.Equal(t, mirror[0]+"/releases/"+s.next.Version+"/iso/harvester-"+s.next.Version+"-"+runtime.GOARCH+".iso",
 		s.kubectl(t, "-n", namespace, "get", "versions.harvesterhci.io", s.next.Version, "-o", "jsonpath={.spec.isoURL}"))
 }
 
@@ -209,9 +227,7 @@ func (s *staging) requireCleanedUp(t *testing.T, stillNamed string) {
 		assert.Contains(t, names, stillNamed, node)
 		assert.NotContains(t, names, harvesterImage+s.current.Version, node)
 		assert.NotContains(t, names, rke2Image+s.current.Version, node)
-		for _, line := range s.hostFootprint(t, node) {
-			assert.Contains(t, line, "rig/pause", "only containerd's own pin may be left")
-		}
+		assert.Subset(t, s.hosts[node], s.hostFootprint(t, node), "only the pins from before staging may be left")
 	}
 	require.Equal(t, s.objects, s.ourKindsOfObjects(t))
 }

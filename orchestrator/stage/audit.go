@@ -28,6 +28,7 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) (Report, error
 		if _, err := r.mirror.Images(ctx); err != nil {
 			return &MirrorError{err}
 		}
+		r.warnIfReleaseIsRunning()
 		args, timeout := []string{"audit"}, nodeTimeout
 		if options.Deep {
 			args, timeout = append(args, "--deep"), deepTimeout
@@ -58,7 +59,7 @@ func judgeAudit(node *NodeResult, upgradeAhead bool) {
 	}
 	switch {
 	case len(faults) > 0 && report.LayersHashed:
-		node.Result, node.Message = Refused, strings.Join(faults, ", ")+"; stage it again, hashing the layers"
+		node.Result, node.Message = Refused, strings.Join(faults, ", ")+"; stage it again with --deep"
 	case len(faults) > 0:
 		node.Result, node.Message = Refused, strings.Join(faults, ", ")+"; stage it again"
 	case node.Result != OK:

@@ -19,7 +19,7 @@ func TestAuditSaysWhatANodeLacksAndWhatWasLookedAt(t *testing.T) {
 		{nil, api.NodeReport{}, OK, "holds 9 images; layers were not hashed"},
 		{nil, api.NodeReport{LayersHashed: true}, OK, "holds 9 images; every layer was hashed"},
 		{nil, api.NodeReport{Faults: 2}, Refused, "2 of 9 images are missing or damaged; stage it again"},
-		{nil, api.NodeReport{Faults: 1, DamagedArchives: 1, LayersHashed: true}, Refused, "1 archive or list is damaged; stage it again, hashing the layers"},
+		{nil, api.NodeReport{Faults: 1, DamagedArchives: 1, LayersHashed: true}, Refused, "1 archive or list is damaged; stage it again with --deep"},
 		{nil, api.NodeReport{LostPins: 1, MissingArchives: 2}, Refused, "1 pin is lost, 2 archives and lists are missing; stage it again"},
 		{upgraded, api.NodeReport{MissingArchives: 2, OutlivedPins: 9}, OK,
 			"holds 9 images; layers were not hashed; 9 pins have outlived an upgrade, and a cleanup releases them"},

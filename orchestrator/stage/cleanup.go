@@ -1,12 +1,14 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/inuse"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/nodejob"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -43,14 +45,22 @@ func (c *Client) Cleanup(ctx context.Context, options CleanupOptions) (Report, e
 				return err
 			}
 		}
+		if metadata.SameVersion(r.report.From, r.report.Release) {
+			return fmt.Errorf("%s is the release that the cluster runs now; name the one that it was upgraded from", r.report.From)
+		}
 		return r.exclusively(ctx, "cleanup "+r.report.Release, r.cleanUp)
 	})
 }
 
 func (r *run) cleanUp(ctx context.Context) error {
 	var list api.Cleanup
-	if err := r.mirror.Get(ctx, "cleanup?from="+url.QueryEscape(r.report.From), &list); err != nil {
-		return fmt.Errorf("list the images of %s: %w", r.report.From, err)
+	err := r.mirror.Get(ctx, "cleanup?from="+url.QueryEscape(r.report.From), &list)
+	if isNotFound(err) {
+		return fmt.Errorf("the mirror has no image list of %s; name a release that its ISO lists (%s), or serve the ISO of %[1]s beside it",
+			r.report.From, cmp.Or(strings.Join(r.release.UpgradeFrom, ", "), "none"))
+	}
+	if err != nil {
+		return &MirrorError{fmt.Errorf("list the images of %s: %w", r.report.From, err)}
 	}
 	plan, err := json.Marshal(list)
 	if err != nil {
@@ -88,6 +98,8 @@ func (r *run) judgeCleanup(result nodejob.Result, node *NodeResult) {
 		node.Result, node.Message = Failed, err.Error()
 	case err != nil:
 		r.warn("%s was cleaned up, but its images cannot be listed: %v", node.Name, err)
+	case cleanup.UpgradeAhead != "":
+		node.Message += "; our pins and archives stay, since " + cleanup.UpgradeAhead
 	}
 	node.Images = cleanup.Images
 }

@@ -97,8 +97,28 @@ func TestCleanupFindsThePreviousRelease(t *testing.T) {
 	clusterTest(t, plainMirror, upgraded, func(t *testing.T, c *cluster) {
 		_, err := c.Cleanup(t.Context(), CleanupOptions{Apply: true})
 		require.ErrorIs(t, err, ErrUnknownFrom)
-		_, err = c.Cleanup(t.Context(), CleanupOptions{From: "v0.9.0", Apply: true})
-		require.ErrorContains(t, err, "list the images of v0.9.0")
+		assert.Empty(t, c.jobs)
+	})
+}
+
+func TestCleanupSaysWhereThePinsStay(t *testing.T) {
+	clusterTest(t, plainMirror, upgraded, func(t *testing.T, c *cluster) {
+		c.on("cleanup", "node2", func(o *outcome) { o.prints(api.CleanupResult{UpgradeAhead: "v1.8.1 is staged"}) })
+		report, err := c.Cleanup(t.Context(), CleanupOptions{From: "v1.7.1", Apply: true})
+		require.NoError(t, err)
+		assert.Equal(t, "cleanup is done; our pins and archives stay, since v1.8.1 is staged", report.Nodes[1].Message)
+	})
+}
+
+func TestCleanupRefusesAWrongPreviousRelease(t *testing.T) {
+	clusterTest(t, plainMirror, upgraded, func(t *testing.T, c *cluster) {
+		for from, message := range map[string]string{
+			"1.8.0":  "1.8.0 is the release that the cluster runs now",
+			"v0.9.0": "no image list of v0.9.0; name a release that its ISO lists (v1.7.1), or serve the ISO of v0.9.0 beside it",
+		} {
+			_, err := c.Cleanup(t.Context(), CleanupOptions{From: from, Apply: true})
+			assert.ErrorContains(t, err, message)
+		}
 		assert.Empty(t, c.jobs)
 	})
 }

@@ -31,6 +31,9 @@ type Mirror struct {
 type Client struct {
 	// LogDir is where the logs of failed nodes are kept. Empty means the temporary directory.
 	LogDir string
+	// ClusterFlags are the flags by which kubectl and upgrade-manager reach this cluster. The commands
+	// of Report.NextSteps have them, since they are pasted days later and perhaps in another shell.
+	ClusterFlags []string
 	// OnProgress, if set, is told what is going on. The node is empty for the run as a whole.
 	OnProgress func(node, activity string)
 	// OnWarning, if set, is told each of Report.Warnings as soon as it is known.
@@ -50,16 +53,27 @@ func New(cluster *rest.Config, mirror Mirror) (*Client, error) {
 	return newClient(runner)
 }
 
-func newClient(runner nodejob.Runner) (c *Client, err error) {
-	c = &Client{runner: runner}
-	if c.mirror, err = runner.Mirror.Client(); err != nil {
+func newClient(runner nodejob.Runner) (*Client, error) {
+	c := &Client{runner: runner}
+	if err := c.useMirror(runner.Mirror.URL); err != nil {
 		return nil, err
 	}
-	if c.http, err = runner.Mirror.HTTPClient(); err != nil {
-		return nil, err
+	return c, nil
+}
+
+// useMirror points this process and the Jobs at a URL of the mirror, and keeps its credentials.
+func (c *Client) useMirror(url string) (err error) {
+	mirror := &c.runner.Mirror
+	mirror.Username, mirror.Password = mirror.Credentials()
+	mirror.URL = url
+	if c.mirror, err = mirror.Client(); err != nil {
+		return err
+	}
+	if c.http, err = mirror.HTTPClient(); err != nil {
+		return err
 	}
 	c.mirror.OnRetry = func(cause error) { c.progress("", "waiting for the mirror: "+cause.Error()) }
-	return c, nil
+	return nil
 }
 
 // Scope says which nodes a call works on.

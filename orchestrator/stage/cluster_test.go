@@ -48,6 +48,8 @@ type cluster struct {
 	api client.WithWatch
 	// usedGiB is the use of each node's disk of 100 GiB.
 	usedGiB int
+	// threshold is the disk use, in percent, at which the kubelets collect images.
+	threshold int
 	// behave, if set, changes what a Job's pod does.
 	behave func(job, *outcome)
 
@@ -88,7 +90,7 @@ func clusterTest(t *testing.T, mirror Mirror, objects []fakecluster.Object, test
 			all = append(all, fakecluster.Object{Kind: "Node", Key: node, Fields: fmt.Sprintf(
 				"status: {nodeInfo: {architecture: amd64, osImage: Harvester v1.7.1}, images: [{names: [%q]}]}", pauseImage)})
 		}
-		c := &cluster{t: t, usedGiB: 20, logs: map[string]string{}}
+		c := &cluster{t: t, usedGiB: 20, threshold: 90, logs: map[string]string{}}
 		c.api = interceptor.NewClient(fakecluster.New(t, append(all, objects...)...), interceptor.Funcs{Create: c.create})
 		c.Client = c.connect(c.api, mirror)
 		test(t, c)
@@ -111,7 +113,7 @@ func (c *cluster) RoundTrip(request *http.Request) (*http.Response, error) {
 	var body string
 	switch path := request.URL.Path; {
 	case strings.HasSuffix(path, "/configz"):
-		body = `{"kubeletconfig": {"imageGCHighThresholdPercent": 90}}`
+		body = fmt.Sprintf(`{"kubeletconfig": {"imageGCHighThresholdPercent": %d}}`, c.threshold)
 	case strings.HasSuffix(path, "/stats/summary"):
 		body = fmt.Sprintf(`{"node": {"fs": {"usedBytes": %d, "availableBytes": %d, "capacityBytes": %d}}}`,
 			int64(c.usedGiB)*gib, int64(100-c.usedGiB)*gib, int64(100)*gib)

@@ -29,6 +29,8 @@ var (
 )
 
 var (
+	// ErrNoHarvester reports a cluster that cannot be read, or that is not Harvester.
+	ErrNoHarvester = errors.New("no Harvester cluster was found")
 	// ErrLocked reports that another run is changing the cluster's nodes.
 	ErrLocked = nodejob.ErrLocked
 	// ErrUnknownFrom reports a cleanup that was not told the previous release and cannot find it.

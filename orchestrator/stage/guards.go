@@ -83,6 +83,13 @@ func (r *run) clusterRunsRelease() bool {
 	return metadata.SameVersion(r.report.Running, r.report.Release)
 }
 
+// warnIfReleaseIsRunning keeps a yes about the old ISO from being read as one about the next release.
+func (r *run) warnIfReleaseIsRunning() {
+	if r.clusterRunsRelease() {
+		r.warn("the cluster already runs %s, so this says nothing of an upgrade; for that, serve the next release's ISO", r.report.Release)
+	}
+}
+
 // nodeRunsRelease looks at the node's OS, which is the last thing that an upgrade changes.
 func (r *run) nodeRunsRelease(node *corev1.Node) bool {
 	os := r.release.Release["os"]

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -70,6 +71,18 @@ func TestAnUpgradeThatCannotBeRuledOutStopsEveryChange(t *testing.T) {
 			clusterTest(t, plainMirror, verb.allowedBy, func(t *testing.T, c *cluster) {
 				_, err := verb.call(t.Context(), c.connect(fakecluster.Failing(c.api, kind, forbidden), plainMirror))
 				require.ErrorIs(t, err, forbidden, "%s without %s", name, kind)
+				assert.Empty(t, c.jobs)
+			})
+		}
+	}
+}
+
+func TestNothingRunsOnAClusterThatIsNotHarvester(t *testing.T) {
+	for name, verb := range changingVerbs {
+		for kind, cause := range map[string]error{"Setting": &meta.NoKindMatchError{}, "Node": errors.New("connection refused")} {
+			clusterTest(t, plainMirror, verb.allowedBy, func(t *testing.T, c *cluster) {
+				_, err := verb.call(t.Context(), c.connect(fakecluster.Failing(c.api, kind, cause), plainMirror))
+				require.ErrorIs(t, err, ErrNoHarvester, "%s without %s", name, kind)
 				assert.Empty(t, c.jobs)
 			})
 		}

@@ -5,10 +5,12 @@ import (
 	"encoding/pem"
 	"fmt"
 	"log"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/bcrypt"
@@ -20,6 +22,20 @@ import (
 
 // Both mirrors serve the sample ISO of v1.8.0. guardedMirror has TLS and a password.
 var plainMirror, guardedMirror Mirror
+
+// The handlers of mirrors with other contents, for restartableMirror.
+var servesV171, servesV180, servesBoth http.Handler
+
+// restartableMirror returns a mirror, and a function that gives it other contents at the same address.
+func restartableMirror(t *testing.T, first http.Handler) (Mirror, func(http.Handler)) {
+	var current atomic.Pointer[http.Handler]
+	current.Store(&first)
+	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*current.Load()).ServeHTTP(w, r) }))
+	web.Config.SetKeepAlivesEnabled(false)
+	web.Start()
+	t.Cleanup(web.Close)
+	return Mirror{URL: web.URL}, func(next http.Handler) { current.Store(&next) }
+}
 
 func TestMain(m *testing.M) {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
@@ -34,11 +50,26 @@ func TestMain(m *testing.M) {
 	}
 	guardedMirror = Mirror{Username: "stager", Password: "s3cret"}
 	hash := must(bcrypt.GenerateFromPassword([]byte(guardedMirror.Password), bcrypt.MinCost))
-	for mirror, htpasswd := range map[*Mirror]string{&plainMirror: "", &guardedMirror: write("htpasswd", fmt.Appendf(nil, "stager:%s\n", hash))} {
-		handler := must(server.New(server.Config{
-			Releases:        must(server.OpenReleases(context.Background(), []string{repotest.SampleISO()}, server.OpenOptions{})),
+	serve := func(htpasswd string, sources ...string) *server.Server {
+		return must(server.New(server.Config{
+			Releases:        must(server.OpenReleases(context.Background(), sources, server.OpenOptions{})),
 			OfferExecutable: true, HtpasswdFile: htpasswd, CacheDir: must(os.MkdirTemp(dir, "cache")),
 		}))
+	}
+	v171, _ := repotest.Sample()
+	oldTree := must(filepath.Join(dir, "v1.7.1"), v171.WriteDir(filepath.Join(dir, "v1.7.1")))
+	for handler, sources := range map[*http.Handler][]string{
+		&servesV171: {oldTree}, &servesV180: {repotest.SampleISO()}, &servesBoth: {oldTree, repotest.SampleISO()},
+	} {
+		served := serve("", sources...)
+		defer served.Close()
+		web := httptest.NewServer(served)
+		must(must(nodejob.Mirror{URL: web.URL}.Client()).Images(context.Background()))
+		web.Close()
+		*handler = served
+	}
+	for mirror, htpasswd := range map[*Mirror]string{&plainMirror: "", &guardedMirror: write("htpasswd", fmt.Appendf(nil, "stager:%s\n", hash))} {
+		handler := serve(htpasswd, repotest.SampleISO())
 		defer handler.Close()
 		web := httptest.NewUnstartedServer(handler)
 		// An idle connection would keep synctest's clock from moving.

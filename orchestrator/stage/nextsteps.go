@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
@@ -14,16 +15,15 @@ import (
 
 // nextSteps leads from the staged cluster through Harvester's own upgrade.
 func (s *staging) nextSteps(ctx context.Context) []Step {
-	s.progress("", "asking the mirror for its Version")
-	status, err := s.mirror.Status(ctx)
-	if err != nil {
-		s.warn("the mirror did not tell whether it wants a password: %v", err)
+	if len(s.chosen) < len(s.all) {
+		return []Step{{Text: "Run this on the whole cluster, which skips what is staged and gives the steps for the upgrade.", Command: s.command("stage")}}
 	}
+	s.progress("", "asking the mirror for its Version")
 	steps := []Step{{
 		Text:    "On the day, check that the nodes are still staged and that the cluster is fit.",
-		Command: s.command("audit", status.NeedsPassword) + "\n" + s.command("preflight", status.NeedsPassword),
+		Command: s.command("audit") + "\n" + s.command("preflight"),
 	}}
-	if status.NeedsPassword {
+	if s.needsPassword {
 		steps = append(steps, Step{Text: "The Version holds no password, so run the mirror without --htpasswd while Harvester downloads the ISO."})
 	}
 	if strings.HasPrefix(s.mirror.URL(), "https:") && s.runner.Mirror.CAFile != "" {
@@ -33,7 +33,7 @@ func (s *staging) nextSteps(ctx context.Context) []Step {
 	steps = append(steps, s.startSteps()...)
 	return append(steps, Step{
 		Text:    fmt.Sprintf("Once every node runs %s, remove the old images and release the pins, which Harvester never does.", s.report.Release),
-		Command: s.command("cleanup", status.NeedsPassword) + " --yes",
+		Command: s.command("cleanup") + " --yes",
 	})
 }
 
@@ -63,7 +63,7 @@ func (s *staging) versionStep(ctx context.Context) Step {
 	return Step{
 		Text: fmt.Sprintf("Offer %s to Harvester just before you upgrade, since its hourly upgrade check can replace the Version. "+
 			"The mirror must run while Harvester downloads the ISO.", version.Name),
-		Command: piped("apply", string(manifest)),
+		Command: s.piped("apply", string(manifest)),
 	}
 }
 
@@ -82,13 +82,12 @@ func (s *staging) startSteps() []Step {
 	case harvester.Upgrades.GVK.Kind:
 		return []Step{{
 			Text:    countsTwice + ", so start the upgrade with this in place of the Upgrade button." + preload,
-			Command: piped("create", fmt.Sprintf(upgradeManifest, harvester.Namespace, nodedisk.SkipAnnotation, release)),
+			Command: s.piped("create", fmt.Sprintf(upgradeManifest, harvester.Namespace, nodedisk.SkipAnnotation, release)),
 		}}
 	case harvester.Versions.GVK.Kind:
 		return []Step{{
-			Text: countsTwice + ", so turn it off.",
-			Command: fmt.Sprintf("kubectl -n %s annotate --overwrite versions.harvesterhci.io %s %s=true",
-				harvester.Namespace, shellQuote(release), nodedisk.SkipAnnotation),
+			Text:    countsTwice + ", so turn it off.",
+			Command: s.onCluster("kubectl", "-n", harvester.Namespace, "annotate", "--overwrite", "versions.harvesterhci.io", release, nodedisk.SkipAnnotation+"=true"),
 		}, button}
 	}
 	return []Step{{Text: fmt.Sprintf("%s. To get past it, %s.", countsTwice, s.wayPast)}, button}
@@ -106,19 +105,28 @@ spec:
 `
 
 // piped returns a kubectl command that reads the manifest as it stands, with nothing expanded.
-func piped(verb, manifest string) string {
-	return fmt.Sprintf("kubectl %s -f - <<'EOF'\n%sEOF", verb, manifest)
+func (s *staging) piped(verb, manifest string) string {
+	return fmt.Sprintf("%s -f - <<'EOF'\n%sEOF", s.onCluster("kubectl", verb), manifest)
 }
 
 // command returns an upgrade-manager command for this mirror. It never holds the password.
-func (s *staging) command(verb string, needsPassword bool) string {
+func (s *staging) command(verb string) string {
 	mirror := s.runner.Mirror
-	words := []string{"upgrade-manager", verb, shellQuote(s.mirror.URL())}
+	words := []string{"upgrade-manager", verb, s.mirror.URL()}
 	if mirror.CAFile != "" {
-		words = append(words, "--ca-file", shellQuote(mirror.CAFile))
+		words = append(words, "--ca-file", mirror.CAFile)
 	}
-	if username, _ := mirror.Credentials(); needsPassword {
-		words = append(words, "--username", shellQuote(username), "--password-file", "FILE")
+	if username, _ := mirror.Credentials(); s.needsPassword {
+		words = append(words, "--username", username, "--password-file", "FILE")
+	}
+	return s.onCluster(words...)
+}
+
+// onCluster returns a command line that reaches the cluster that was staged.
+func (s *staging) onCluster(words ...string) string {
+	words = slices.Concat(words, s.ClusterFlags)
+	for i, word := range words {
+		words[i] = shellQuote(word)
 	}
 	return strings.Join(words, " ")
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha512"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -23,8 +24,8 @@ func stepsText(report Report) (text string) {
 
 func TestNextStepsHoldTheVersionForThisMirror(t *testing.T) {
 	for _, prefix := range []string{"", "/releases/v1.8.0"} {
-		url := plainMirror.URL + prefix
-		clusterTest(t, Mirror{URL: url + "/"}, nil, func(t *testing.T, c *cluster) {
+		url := plainMirror.URL + "/releases/v1.8.0"
+		clusterTest(t, Mirror{URL: plainMirror.URL + prefix + "/"}, nil, func(t *testing.T, c *cluster) {
 			report, err := c.Stage(t.Context(), Options{})
 			require.NoError(t, err)
 			steps := report.NextSteps
@@ -76,7 +77,22 @@ func TestNextStepsSayHowHarvesterGetsPastTLSAndAPassword(t *testing.T) {
 			steps := stepsText(report)
 			assert.Contains(t, steps, want)
 			assert.Contains(t, steps, "without --htpasswd")
-			assert.Contains(t, steps, "audit "+guardedMirror.URL+" --ca-file "+guardedMirror.CAFile+" --username stager --password-file FILE\n")
+			assert.Contains(t, steps, "audit "+guardedMirror.URL+"/releases/v1.8.0 --ca-file "+guardedMirror.CAFile+" --username stager --password-file FILE\n")
+		})
+	}
+}
+
+func TestNextStepsReachTheClusterThatWasStaged(t *testing.T) {
+	for _, version := range []string{"v1.7.1", "v1.5.0"} {
+		clusterTest(t, plainMirror, objects{running(version)}, func(t *testing.T, c *cluster) {
+			c.usedGiB, c.ClusterFlags = 70, []string{"--kubeconfig", "/my sites/b.yaml", "--context", "b"}
+			report, err := c.Stage(t.Context(), Options{Force: true})
+			require.NoError(t, err)
+			commands := regexp.MustCompile(`(?m)^(kubectl|upgrade-manager) .*`).FindAllString(stepsText(report), -1)
+			require.Len(t, commands, 5)
+			for _, command := range commands {
+				assert.Contains(t, command, " --kubeconfig '/my sites/b.yaml' --context b")
+			}
 		})
 	}
 }

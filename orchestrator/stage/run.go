@@ -21,9 +21,11 @@ const shownLogLines = 15
 
 // run is the state of one call.
 type run struct {
-	*Client
-	scope   Scope
-	release api.Release
+	// Client is a copy, since readRelease narrows its mirror to one release.
+	Client
+	scope         Scope
+	release       api.Release
+	needsPassword bool
 	// all holds the cluster's nodes, and chosen those in the scope.
 	all, chosen harvester.Nodes
 	// lock is nil unless the call changes nodes.
@@ -33,10 +35,12 @@ type run struct {
 
 // call reads the release and the cluster, does the work, and completes the report.
 func (c *Client) call(ctx context.Context, scope Scope, dryRun bool, work func(context.Context, *run) error) (Report, error) {
-	r := &run{Client: c, scope: scope, report: Report{DryRun: dryRun, Nodes: []NodeResult{}}}
+	r := &run{Client: *c, scope: scope, report: Report{DryRun: dryRun, Nodes: []NodeResult{}}}
 	err := r.readCluster(ctx)
 	if err == nil {
-		err = r.readRelease(ctx)
+		if err = r.readRelease(ctx); err != nil {
+			err = &MirrorError{err}
+		}
 	}
 	if err == nil {
 		err = work(ctx, r)
@@ -45,30 +49,29 @@ func (c *Client) call(ctx context.Context, scope Scope, dryRun bool, work func(c
 	if err == nil {
 		err = r.report.verdict()
 	}
+	if len(r.report.nodesWith(Failed)) > 0 {
+		err = r.explainLostMirror(ctx, err)
+	}
 	if r.report.OK = err == nil; err != nil {
 		r.report.Error = err.Error()
 	}
 	return r.report, err
 }
 
-func (r *run) readRelease(ctx context.Context) (err error) {
-	if err = r.mirror.WaitReady(ctx); err == nil {
-		r.release, err = r.mirror.Release(ctx)
-	}
-	if err != nil {
-		return &MirrorError{err}
-	}
-	r.report.Release = r.release.Version()
-	return nil
-}
-
 func (r *run) readCluster(ctx context.Context) (err error) {
 	if r.all, err = harvester.ListNodes(ctx, r.runner.Client); err != nil {
+		return fmt.Errorf("%w: %w", ErrNoHarvester, err)
+	}
+	version, err := harvester.Settings.FindStrict(ctx, r.runner.Client, "server-version")
+	switch {
+	case errors.Is(err, harvester.ErrNotInstalled):
+		return fmt.Errorf("%w: the cluster of %s lacks Harvester's Settings", ErrNoHarvester, cmp.Or(namelist.Join(r.all.Names()), "no nodes"))
+	case err != nil:
 		return err
+	case len(r.all) == 0:
+		return fmt.Errorf("%w: the cluster has no node", ErrNoHarvester)
 	}
-	if len(r.all) == 0 {
-		return errors.New("the cluster has no node; check that it is the right one")
-	}
+	r.report.Running = version.Effective()
 	for _, name := range r.scope.Nodes {
 		if !slices.Contains(r.all.Names(), name) {
 			return fmt.Errorf("the cluster has no node %q; it has %s", name, namelist.Join(r.all.Names()))
@@ -77,8 +80,7 @@ func (r *run) readCluster(ctx context.Context) (err error) {
 	r.chosen = slices.DeleteFunc(slices.Clone(r.all), func(node corev1.Node) bool {
 		return len(r.scope.Nodes) > 0 && !slices.Contains(r.scope.Nodes, node.Name)
 	})
-	r.report.Running, err = harvester.SettingValue(ctx, r.runner.Client, "server-version")
-	return err
+	return nil
 }
 
 // exclusively does work that changes nodes while it holds the lock. A dry run needs no lock.

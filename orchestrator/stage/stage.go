@@ -20,6 +20,10 @@ import (
 // nodeTimeout bounds work that moves no images. It only ends the wait for a hung containerd.
 const nodeTimeout = 30 * time.Minute
 
+// maxThreshold holds where image collection is set higher, or turned off with 100. RKE2's kubelet
+// evicts pods, and with them VMs, once less than 5% of the disk is available.
+const maxThreshold = 95
+
 // Options configure Stage. The zero value stages every node.
 type Options struct {
 	Scope
@@ -44,6 +48,7 @@ func (c *Client) Stage(ctx context.Context, options Options) (Report, error) {
 		if err := r.checkEligible(options.Force); err != nil {
 			return err
 		}
+		r.warnIfReleaseIsRunning()
 		s := &staging{run: r, options: options, disks: map[string]nodedisk.Reading{}}
 		return r.exclusively(ctx, "stage "+r.report.Release, s.stage)
 	})
@@ -82,7 +87,7 @@ func (s *staging) stage(ctx context.Context) error {
 }
 
 func (s *staging) preloadArgs(node string, flags ...string) []string {
-	threshold := strconv.Itoa(s.disks[node].Threshold)
+	threshold := strconv.Itoa(min(s.disks[node].Threshold, maxThreshold))
 	return s.runner.NodeVerb(slices.Concat([]string{"preload", "--pin", "--threshold", threshold}, flags)...)
 }
 

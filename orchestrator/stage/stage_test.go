@@ -44,7 +44,7 @@ func TestStageLoadsEveryNodeWithinItsLimits(t *testing.T) {
 		assert.Equal(t, 2, c.mostAtOnce)
 		assert.Equal(t, allNodes, c.nodesOf("stage"))
 		for _, j := range c.ran("stage") {
-			assert.Contains(t, j.args, "preload --pin --threshold 90 --limit-rate 1000 --repo "+plainMirror.URL+" --host-root / ")
+			assert.Contains(t, j.args, "preload --pin --threshold 90 --limit-rate 1000 --repo "+plainMirror.URL+"/releases/v1.8.0 --host-root / ")
 			assert.Contains(t, progress, j.node+": stage: halfway")
 		}
 		c.assertNothingLeft()
@@ -97,6 +97,17 @@ func TestANodeIsLoadedOnlyIfTheReleaseIsKnownToFit(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADiskIsNotFilledWhereImageCollectionIsOff(t *testing.T) {
+	clusterTest(t, plainMirror, nil, func(t *testing.T, c *cluster) {
+		c.threshold = 100
+		_, err := c.Stage(t.Context(), Options{})
+		require.NoError(t, err)
+		for _, j := range c.jobs {
+			assert.Contains(t, j.args, " --threshold 95 ")
+		}
+	})
 }
 
 func TestOneFailedNodeDoesNotStopTheOthers(t *testing.T) {
@@ -226,6 +237,8 @@ func TestScope(t *testing.T) {
 		assert.Equal(t, []string{"node2"}, c.nodesOf("stage"))
 		require.Len(t, report.Warnings, 1)
 		assert.Regexp(t, "not looked at: node1.*node3", report.Warnings[0])
+		assert.NotContains(t, stepsText(report), "Press Upgrade")
+		assert.Contains(t, stepsText(report), "upgrade-manager stage "+plainMirror.URL+"/releases/v1.8.0\n")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/inuse"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
@@ -53,8 +54,8 @@ func (r *run) unstage(ctx context.Context, force bool) (err error) {
 	}
 	if !r.report.DryRun {
 		task.Name, task.Nodes = "unstage", r.nodesStillOK()
-		task.Args = func(string) []string { return r.runner.NodeVerb("preload", "--undo") }
-		if err := r.onNodes(ctx, task, nil); err != nil {
+		task.Args = func(string) []string { return r.runner.NodeVerb("preload", "--undo", "--output", "json") }
+		if err := r.onNodes(ctx, task, judgeUndo); err != nil {
 			return err
 		}
 	}
@@ -73,6 +74,30 @@ func judgeUndoPlan(result nodejob.Result, node *NodeResult, named []string) {
 	needed := slices.DeleteFunc(plan.Removed, func(name string) bool { return !slices.Contains(named, name) })
 	if len(needed) > 0 {
 		node.Result = Refused
-		node.Message = fmt.Sprintf("it would lose %s, which workloads name; change them first, or force it", namelist.Join(needed))
+		node.Message = fmt.Sprintf("it would lose %s, which workloads name; change them first, or give --force", namelist.Join(needed))
+		return
 	}
+	node.Message += describeKept(plan.Kept)
+}
+
+// judgeUndo needs the log only for the kept names. The report has their number.
+func judgeUndo(result nodejob.Result, node *NodeResult) {
+	if undone, err := nodejob.DecodeOutput[api.UndoResult](result); err == nil && node.Result == OK {
+		node.Message += describeKept(undone.Kept)
+	}
+}
+
+// describeKept continues isotool's message, which ends with the number of kept names. It leaves out
+// the IDs that go with the names.
+func describeKept(kept []api.KeptName) string {
+	var names []string
+	for _, image := range kept {
+		if !strings.HasPrefix(image.Name, "sha256:") {
+			names = append(names, fmt.Sprintf("%s (%s)", image.Name, image.Reason))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ": " + namelist.Join(names)
 }

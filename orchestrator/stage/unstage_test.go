@@ -48,3 +48,19 @@ func TestADryRunOfUnstageOnlyPlans(t *testing.T) {
 		}
 	})
 }
+
+func TestUnstageNamesWhatStays(t *testing.T) {
+	clusterTest(t, plainMirror, nil, func(t *testing.T, c *cluster) {
+		c.behave = func(j job, o *outcome) {
+			if j.node == "node2" {
+				o.prints(api.UndoResult{Kept: []api.KeptName{{Name: "sha256:12", Reason: "in use"}, {Name: "app:2", Reason: "in use"}}})
+			}
+		}
+		for dryRun, task := range map[bool]string{true: "plan", false: "unstage"} {
+			report, err := c.Unstage(t.Context(), UnstageOptions{DryRun: dryRun})
+			require.NoError(t, err)
+			assert.Equal(t, task+" is done", report.Nodes[0].Message)
+			assert.Equal(t, task+" is done: app:2 (in use)", report.Nodes[1].Message)
+		}
+	})
+}
