@@ -109,14 +109,15 @@ func TestACopiedPlanInheritsNoProgress(t *testing.T) {
 func TestDiskCheckUsesEachKubeletsThreshold(t *testing.T) {
 	s := newScene(t, 2)
 	s.Follow(script{Jobs: jobOutcomes{"image-preload": {Runs: true}}, Kubelet: func(node string) simcluster.Kubelet {
-		return map[string]simcluster.Kubelet{"node1": {UsedGiB: 72}, "node2": {UsedGiB: 60, Threshold: 70}}[node]
+		return map[string]simcluster.Kubelet{"node1": {UsedGiB: 72, Threshold: 100}, "node2": {UsedGiB: 60, Threshold: 70}}[node]
 	}})
 	s.play("", "")
 	plan := s.waitsFor("preload on node1, node2")
 
 	assert.Equal(t, "Warning DiskSpaceLow: node2 would be 73% full with 13 GiB more, above its image collection threshold of 70%; "+
 		"a dry run with the release's real sizes will decide", s.Events(plan)[1])
-	assert.Regexp(t, `--repo http://up-repo.harvester-system.svc --dry-run --threshold 85 --reserve [1-9]`, s.args("disk-check node1"), "node1 runs the repo")
+	assert.Regexp(t, `--repo http://up-repo.harvester-system.svc --dry-run --threshold 95 --reserve [1-9]`, s.args("disk-check node1"),
+		"node1 runs the repo, and its image collection is off")
 	assert.Contains(t, s.args("disk-check node2"), "--threshold 70 --reserve 0")
 }
 

@@ -41,6 +41,9 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 	}
 	out.Row("  Cache", repoServer.CacheDir())
 	out.Row()
+	if tcp, ok := address.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() && config.ExternalURL == nil {
+		out.Linef("From a node or another machine, put this machine's address in place of localhost.")
+	}
 	for _, architecture := range architecturesWithoutProgram(repoServer) {
 		out.Linef("To stage %s nodes from here, unpack upgrade-repo-linux-%[1]s.tar.gz of this version into a folder DIR, and add --program DIR/isotool.", architecture)
 	}

@@ -22,7 +22,7 @@ MIRROR is the URL of an 'isotool serve'. It only reads the cluster, unless --on-
 A check that cannot read what it needs is skipped, and named. It exits with 3 if a check fails.`,
 		Example: `  upgrade-manager preflight http://mirror:8080
   upgrade-manager preflight http://mirror:8080 --on-nodes -o markdown > report.md`,
-		Args: cobra.ExactArgs(1),
+		Args: cli.NeedArgs(1, "MIRROR"),
 	}
 	mirrorFlags, output := addMirrorFlags(cmd), cli.AddReportOutputFlag(cmd)
 	options := preflight.Options{MinCertDays: preflight.DefaultMinCertDays, Advise: preflightAdvice}

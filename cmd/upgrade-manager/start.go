@@ -39,7 +39,7 @@ SOURCE is a version.yaml, as a file or as a URL that ends in .yaml or .yml. Any 
 is that of the ISO itself. It exits with 3 if the cluster is not fit to upgrade.`,
 		Example: `  upgrade-manager start version.yaml --dry-run
   upgrade-manager start http://mirror:8080/iso/harvester-v1.8.0-amd64.iso --sha512 SUM --stream`,
-		Args: cobra.ExactArgs(1),
+		Args: cli.NeedArgs(1, "SOURCE"),
 	}
 	var f startFlags
 	flags := cmd.Flags()

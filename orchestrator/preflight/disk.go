@@ -89,7 +89,7 @@ func (c *checker) diskByRealBytes() Check {
 // to write is the unpacked images, or where the bound is likely to count the release twice.
 func (c *checker) lackOfRoom(node measuredNode) (result Result, sentence, next string) {
 	needs, disk := node.Needs, node.Disk
-	room := fmt.Sprintf("has room for %s below its image collection threshold of %d%%", size(disk.Room), disk.ThresholdPercent)
+	room := fmt.Sprintf("has room for %s below its limit of %d%%", size(disk.Room), disk.ThresholdPercent)
 	if needs.Exact {
 		result = Fail
 		if needs.Store == 0 {

@@ -69,6 +69,12 @@ func TestDiskWithAMirror(t *testing.T) {
 		}
 	})
 
+	t.Run("a disk is not filled where image collection is off", func(t *testing.T) {
+		report := one(fakecluster.Kubelet{UsedGiB: 96, Threshold: 100})
+		assert.Equal(t, preflight.Fail, find(t, report, "disk").Result)
+		assert.Equal(t, 95, report.Nodes[0].Disk.ThresholdPercent)
+	})
+
 	t.Run("a silent kubelet never passes, and hides no full disk", func(t *testing.T) {
 		report := run(map[string]fakecluster.Kubelet{"node1": {}}, healthy(2))
 		assert.Equal(t, preflight.Skipped, find(t, report, "disk").Result)

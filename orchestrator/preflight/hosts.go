@@ -106,7 +106,7 @@ func (c *checker) hostNetwork(context.Context) Check {
 			return
 		}
 		t.fault(c.failsOnTheWayTo("v1.7.0"), h.node.Name, strings.Join(faults, " and "),
-			"repair those files, from which the upgrade to v1.7 builds the host's NetworkManager settings")
+			"repair those files, from which an upgrade from v1.6 builds the host's NetworkManager settings; a cluster on v1.7 or later is past that")
 	})
 }
 

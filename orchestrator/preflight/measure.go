@@ -56,7 +56,7 @@ type Disk struct {
 	Capacity int64 `json:"capacity"`
 	// Used is Capacity less what is available, as the kubelet counts it.
 	Used int64 `json:"used"`
-	// ThresholdPercent is the use above which the kubelet removes unused images.
+	// ThresholdPercent is the use above which the kubelet removes unused images, or 95 if that is lower.
 	ThresholdPercent int `json:"thresholdPercent"`
 	// Room is what can be added below that threshold. It is negative on a node that is past it.
 	Room int64 `json:"room"`
@@ -94,7 +94,7 @@ func (c *checker) measure(ctx context.Context) ([]measuredNode, error) {
 	for i, node := range nodes {
 		m := measuredNode{Node: Node{Name: node.Name}, disk: disks[node.Name]}
 		if images := m.disk.Images; m.disk.Err == nil {
-			m.Disk = newDisk(images.Capacity, images.Capacity-images.Available, m.disk.Threshold)
+			m.Disk = newDisk(images.Capacity, images.Capacity-images.Available, nodedisk.FillLimit(m.disk.Threshold))
 		}
 		result, asked := dryRuns[node.Name]
 		if m.jobErr = result.err; asked && result.err == nil {

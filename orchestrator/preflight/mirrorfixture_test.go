@@ -3,12 +3,14 @@ package preflight_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -104,6 +106,12 @@ func (s *simJobs) Create(ctx context.Context, object client.Object, options ...c
 	job, isJob := object.(*batchv1.Job)
 	if !isJob {
 		return s.Client.Create(ctx, object, options...)
+	}
+	// The mirror's root is whatever is newest, and can change between the checks and the Job.
+	if command := job.Spec.Template.Spec.Containers[0].Command; slices.Contains(command, "--repo") {
+		if url := command[slices.Index(command, "--repo")+1]; strings.Count(url, "/releases/") != 1 {
+			return fmt.Errorf("%s does not name one release", url)
+		}
 	}
 	job.UID = types.UID(job.Name) // An API server replaces it.
 	if err := s.Client.Create(ctx, job); err != nil {

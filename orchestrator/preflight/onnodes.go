@@ -75,7 +75,8 @@ func (c *checker) dryRunOnNodes(ctx context.Context, disks map[string]nodedisk.R
 		return nil
 	}
 	results, _ := c.runJobs(ctx, "measure", nodes, func(node string) []string {
-		return c.runner().NodeVerb("preload", "--dry-run", "--pin", "--threshold", strconv.Itoa(disks[node].Threshold), "--output", "json")
+		limit := strconv.Itoa(nodedisk.FillLimit(disks[node].Threshold))
+		return c.runner().NodeVerb("preload", "--dry-run", "--pin", "--threshold", limit, "--output", "json")
 	}) // Each node that the error kept from its end has an error of its own.
 	dryRuns := map[string]dryRun{}
 	for _, result := range results {
@@ -91,7 +92,13 @@ func (c *checker) dryRunOnNodes(ctx context.Context, disks map[string]nodedisk.R
 }
 
 func (c *checker) runner() nodejob.Runner {
-	return nodejob.Runner{Client: c.cluster.Jobs, Core: c.cluster.Core, Mirror: nodejob.Mirror(*c.options.Mirror)}
+	mirror := nodejob.Mirror(*c.options.Mirror)
+	if s := c.served(); s.release != nil {
+		if i := nodejob.FindRelease(*s.status, *s.release); i >= 0 {
+			mirror = mirror.At(s.status.Releases[i])
+		}
+	}
+	return nodejob.Runner{Client: c.cluster.Jobs, Core: c.cluster.Core, Mirror: mirror}
 }
 
 func (c *checker) runJobs(ctx context.Context, name string, nodes harvester.Nodes, args func(node string) []string) ([]nodejob.Result, error) {

@@ -55,17 +55,15 @@ func New(cluster *rest.Config, mirror Mirror) (*Client, error) {
 
 func newClient(runner nodejob.Runner) (*Client, error) {
 	c := &Client{runner: runner}
-	if err := c.useMirror(runner.Mirror.URL); err != nil {
+	if err := c.useMirror(runner.Mirror); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// useMirror points this process and the Jobs at a URL of the mirror, and keeps its credentials.
-func (c *Client) useMirror(url string) (err error) {
-	mirror := &c.runner.Mirror
-	mirror.Username, mirror.Password = mirror.Credentials()
-	mirror.URL = url
+// useMirror points this process and the Jobs at the mirror.
+func (c *Client) useMirror(mirror nodejob.Mirror) (err error) {
+	c.runner.Mirror = mirror
 	if c.mirror, err = mirror.Client(); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/nodejob"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -21,9 +22,7 @@ const (
 	probeTimeout = 15 * time.Second
 )
 
-// readRelease reads the mirror's release, and from then on addresses it by its own path. The
-// mirror's root is whatever is newest, so a restart with another ISO would change what the nodes
-// stage or take back, past every check.
+// readRelease reads the mirror's release, and from then on addresses it by its own path.
 func (r *run) readRelease(ctx context.Context) (err error) {
 	if err = r.mirror.WaitReady(ctx); err != nil {
 		return r.explainUnknownRelease(ctx, err)
@@ -37,20 +36,18 @@ func (r *run) readRelease(ctx context.Context) (err error) {
 		return err
 	}
 	r.needsPassword = status.NeedsPassword
-	i := slices.IndexFunc(status.Releases, func(served api.ServedRelease) bool {
-		return served.Version == r.report.Release && served.Architecture == r.release.Architecture && served.Kind == r.release.Kind
-	})
+	i := nodejob.FindRelease(status, r.release)
 	if i < 0 {
 		return fmt.Errorf("the mirror stopped serving %s; serve it again, then run this again", r.report.Release)
 	}
-	given, prefix := r.mirror.URL(), status.Releases[i].Prefix
-	if strings.HasSuffix(given, prefix) {
+	given, served := r.mirror.URL(), status.Releases[i]
+	if strings.HasSuffix(given, served.Prefix) {
 		return nil
 	}
 	if others := slices.Delete(status.Releases, i, i+1); len(others) > 0 {
 		r.warn("the mirror has several releases, and this takes the newest, %s; for another, use %s", r.report.Release, releaseURLs(given, others))
 	}
-	return r.useMirror(given + prefix)
+	return r.useMirror(r.runner.Mirror.At(served))
 }
 
 // explainUnknownRelease lists the mirror's releases if the URL names one that it lacks.

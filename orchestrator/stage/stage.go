@@ -20,10 +20,6 @@ import (
 // nodeTimeout bounds work that moves no images. It only ends the wait for a hung containerd.
 const nodeTimeout = 30 * time.Minute
 
-// maxThreshold holds where image collection is set higher, or turned off with 100. RKE2's kubelet
-// evicts pods, and with them VMs, once less than 5% of the disk is available.
-const maxThreshold = 95
-
 // Options configure Stage. The zero value stages every node.
 type Options struct {
 	Scope
@@ -87,7 +83,7 @@ func (s *staging) stage(ctx context.Context) error {
 }
 
 func (s *staging) preloadArgs(node string, flags ...string) []string {
-	threshold := strconv.Itoa(min(s.disks[node].Threshold, maxThreshold))
+	threshold := strconv.Itoa(nodedisk.FillLimit(s.disks[node].Threshold))
 	return s.runner.NodeVerb(slices.Concat([]string{"preload", "--pin", "--threshold", threshold}, flags)...)
 }
 

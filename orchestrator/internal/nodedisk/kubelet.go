@@ -39,6 +39,13 @@ type Reading struct {
 	Err       error
 }
 
+// evictionPercent is the disk use at which RKE2's kubelet evicts pods, and with them VMs.
+const evictionPercent = 95
+
+// FillLimit returns the disk use, in percent, up to which a node with this image collection threshold
+// may be filled. A threshold of 100 only turns the collection off.
+func FillLimit(threshold int) int { return min(threshold, evictionPercent) }
+
 // Read asks the nodes' kubelets at the same time, through the node proxy of core, a client of the
 // core API group. It returns a Reading for each node, in their order, whatever the others answer.
 func Read(ctx context.Context, core rest.Interface, nodes []string) []Reading {

@@ -23,7 +23,7 @@ import (
 func TestBootstrap(t *testing.T) {
 	const (
 		password = `pa"ss \ $(HOME) 'wörd:`
-		served   = "#!/bin/sh\nprintf 'ran with %s|' \"$ISOTOOL_PASSWORD\" \"$@\"\nexit 3\n"
+		served   = "#!/bin/sh\n[ \"$1\" = --version ] && exit\nprintf 'ran with %s|' \"$ISOTOOL_PASSWORD\" \"$@\"\nexit 3\n"
 	)
 	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, given, _ := r.BasicAuth(); given != password {

@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
 // The keys of a Job's Secret.
@@ -50,6 +52,21 @@ func (m Mirror) HTTPClient() (*http.Client, error) {
 	options := httpio.ClientOptions{CAFile: m.CAFile, Origin: m.address()}
 	options.Username, options.Password = m.Credentials()
 	return httpio.NewClient(options)
+}
+
+// FindRelease returns the release's index among those that a mirror serves, or -1.
+func FindRelease(status api.Status, release api.Release) int {
+	return slices.IndexFunc(status.Releases, func(served api.ServedRelease) bool {
+		return served.Version == release.Version() && served.Architecture == release.Architecture && served.Kind == release.Kind
+	})
+}
+
+// At addresses one release by its own path. A mirror's root is whatever is newest, so a restart
+// with another ISO would change what the nodes work on, past every check.
+func (m Mirror) At(release api.ServedRelease) Mirror {
+	m.Username, m.Password = m.Credentials()
+	m.URL = strings.TrimSuffix(m.address(), release.Prefix) + release.Prefix
+	return m
 }
 
 // address is the mirror's base URL without anything that could be secret.

@@ -15,6 +15,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/jobspec"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/nodedisk"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planrepo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planstate"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -114,7 +115,7 @@ func (p ImagePreload) threshold(node string) int {
 	if p.State.Checkpoint.SkipDiskCheck {
 		return noThreshold
 	}
-	return cmp.Or(p.State.Checkpoint.GCThresholds[node], harvester.DefaultImageGCThreshold)
+	return nodedisk.FillLimit(cmp.Or(p.State.Checkpoint.GCThresholds[node], harvester.DefaultImageGCThreshold))
 }
 
 // runOnAllNodes runs the batch, and gives each node whose Job completes the state done.
