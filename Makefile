@@ -4,16 +4,20 @@ LISTEN ?= 127.0.0.1:8080
 BENCH ?= .
 FUZZTIME ?= 10m
 TAGS := integration,cluster,bench,compat
+RACE_PACKAGES := ./internal/... ./isotool/... ./repo/... ./preload/... ./server/... ./orchestrator/...
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
 export UPGRADE_REPO_TOOLS ?= /var/tmp/upgrade-repo/tools
 export PATH := $(UPGRADE_REPO_TOOLS)/bin:$(UPGRADE_REPO_TOOLS)/conda/bin:$(PATH):/usr/sbin
 export CGO_ENABLED = 0
 
-.PHONY: help build run test test-all compat compat-api fuzz bench lint tools
+# The packages that have a test file with the given build tag.
+packages-tagged = $$(grep -rl --include '*_test.go' '^//go:build.*$(1)' . | xargs dirname | sort -u)
+
+.PHONY: help build run test test-all test-integration test-race compile-race compat compat-api fuzz bench lint tools
 
 help: ## List the targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-17s %s\n", $$1, $$2}'
 
 build: ## Build the programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -25,9 +29,17 @@ run: ## Serve ISO=path, or a small sample release
 test: ## Run the tests that need only Go
 	go test ./...
 
-test-all: tools ## Also run the suites that need real tools, and the race detector (needs root)
-	go test -tags integration -p 2 -timeout 30m ./...
-	CGO_ENABLED=1 go test -race -timeout 15m ./internal/... ./isotool/... ./repo/... ./preload/... ./server/... ./orchestrator/...
+test-all: test test-integration test-race ## Run test, test-integration and test-race (needs root)
+
+test-integration: tools ## Run the suites that need real tools (needs root)
+	go test -tags integration -p 2 -timeout 30m $(call packages-tagged,integration)
+
+test-race: ## Run the libraries' unit tests under the race detector
+	CGO_ENABLED=1 go test -race -timeout 15m $(RACE_PACKAGES)
+
+# Compiling takes most of test-race's time, and unlike the tests it can wait for an idle core.
+compile-race:
+	CGO_ENABLED=1 go list -race -test -deps -export $(RACE_PACKAGES) >/dev/null
 
 compat: tools ## Check that the tree keeps the promises of every release (needs root)
 	go test -tags compat,integration -count 1 -timeout 20m ./internal/compat
@@ -49,7 +61,7 @@ lint: export GOLANGCI_LINT_CACHE = $(UPGRADE_REPO_TOOLS)/lint-cache$(CURDIR)
 lint: ## Run go vet and golangci-lint on all code
 	.ci/install lint
 	go vet -tags $(TAGS) ./...
-	golangci-lint run --build-tags $(TAGS) ./...
+	GOGC=400 GOMEMLIMIT=6GiB golangci-lint run --build-tags $(TAGS) ./...
 
 tools: ## Install what test-all, test-cluster and bench need
 	.ci/install

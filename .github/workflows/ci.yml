@@ -35,7 +35,7 @@ jobs:
       - run: make test
       - run: make lint
       - run: make compat
-      - run: make test-all
+      - run: make test-integration test-race
       - run: make release
       - uses: actions/upload-artifact@v4
         with:

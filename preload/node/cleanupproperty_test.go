@@ -8,10 +8,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 
 	"github.com/opencontainers/go-digest"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
@@ -122,9 +124,11 @@ func (r *randomCleanup) list() api.Cleanup {
 }
 
 func TestCleanupOfRandomNodesKeepsWhatIsNeededAndDoesWhatItPlanned(t *testing.T) {
-	removals := 0
+	var removals atomic.Int64
+	t.Cleanup(func() { assert.Greater(t, removals.Load(), int64(60), "the seeds must leave cleanup something to do") })
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
 			r := newRandomCleanup(t, seed)
 			n, list, before := r.node(r.running), r.list(), r.names()
 			plan, err := n.Cleanup(r.ctx, list, r.options)
@@ -151,10 +155,9 @@ func TestCleanupOfRandomNodesKeepsWhatIsNeededAndDoesWhatItPlanned(t *testing.T)
 			for _, name := range r.obsolete {
 				if !slices.ContainsFunc(r.needed, func(needed string) bool { return r.ids[needed] == r.ids[name] }) {
 					require.NotContains(t, r.names(), name)
-					removals++
+					removals.Add(1)
 				}
 			}
 		})
 	}
-	require.Greater(t, removals, 60, "the seeds must leave cleanup something to do")
 }
