@@ -16,7 +16,7 @@ MKIMAGE = go run ./deploy/mkimage -dist '$(DIST)' -name '$(IMAGE):$(TAG)' -versi
 test-cluster: tools ## Upgrade real Kubernetes clusters on this machine (needs root and cgroup v1)
 	@[ "$$(id -u)" = 0 ] || { echo 'test-cluster needs root: its nodes are namespaces of this machine' >&2; exit 1; }
 	@[ -f /sys/fs/cgroup/memory/tasks ] || { echo 'test-cluster needs cgroup v1: boot with systemd.unified_cgroup_hierarchy=0' >&2; exit 1; }
-	go test -tags cluster -count 1 -p 1 -timeout 40m $(call packages-tagged,cluster)
+	go test -tags cluster -count 1 -p 1 -parallel 3 -timeout 40m $(call packages-tagged,cluster)
 
 manifests: ## Generate deploy/install from the chart
 	deploy/generate.sh deploy/install

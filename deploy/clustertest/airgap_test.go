@@ -25,6 +25,7 @@ const mirrorAddress = rig.ControlPlaneIP + ":8080"
 // TestAirGap runs docs/air-gap.md from top to bottom. No host of the rig has a route out, so the
 // page's server is the only registry there is.
 func TestAirGap(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, 2)
 	page := openPage(t, c, "air-gap.md")
 	page.take(t, "Before you start") // This section only sets variables, which page.shell supplies.

@@ -20,6 +20,7 @@ import (
 
 // TestKubeletRunsPreloadedImages uses the node verbs by hand, with no manager.
 func TestKubeletRunsPreloadedImages(t *testing.T) {
+	t.Parallel()
 	require.NoError(t, buildOnce())
 	nodes := rig.Up(t, rig.Options{Nodes: 1})
 	program := filepath.Join(nodes.Dir, "isotool")

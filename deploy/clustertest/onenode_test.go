@@ -16,6 +16,7 @@ import (
 )
 
 func TestOneNode(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, 1)
 	c.installManager(t)
 	c.scenario(t, "FromAnUploadedImage", (*cluster).fromAnUploadedImage)

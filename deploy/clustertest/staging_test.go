@@ -35,6 +35,7 @@ type staging struct {
 
 // TestStageWithoutTheController runs the commands of docs/staging.md, and interrupts them.
 func TestStageWithoutTheController(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, 3)
 	s := &staging{cluster: c, guide: openPage(t, c, "staging.md"), next: c.nextRelease(t), hosts: map[string][]string{}}
 	require.NoError(t, s.next.WriteISO(filepath.Join(s.guide.dir, "harvester-"+s.next.Version+"-"+runtime.GOARCH+".iso")))

@@ -18,6 +18,7 @@ import (
 )
 
 func TestThreeNodes(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, 3)
 	c.installManager(t)
 	c.scenario(t, "WrongChecksum", (*cluster).wrongChecksum)
