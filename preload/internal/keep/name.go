@@ -7,14 +7,18 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
 
 var (
 	hexWord = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
-	// crictl cuts IDs and digests short, so any prefix of some length is taken.
-	digestForm = regexp.MustCompile(`^(?:sha256:[0-9a-f]{4,64}|sha384:[0-9a-f]{4,96}|sha512:[0-9a-f]{4,128})$`)
+	// crictl cuts IDs and digests short, so any prefix of some length is taken. The pattern is
+	// slow to compile, and most verbs never use it.
+	digestForm = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:sha256:[0-9a-f]{4,64}|sha384:[0-9a-f]{4,96}|sha512:[0-9a-f]{4,128})$`)
+	})
 )
 
 // Name is one entry of a keep list. It keeps whatever any of its parts matches.
@@ -61,7 +65,7 @@ func Parse(text string) (Name, error) {
 }
 
 func checkDigest(digest string) error {
-	if !digestForm.MatchString(digest) {
+	if !digestForm().MatchString(digest) {
 		return fmt.Errorf("%.80q is not an image ID or a digest, which is sha256: and 4 to 64 hex digits", digest)
 	}
 	return nil
