@@ -7,10 +7,8 @@ import (
 	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/checksum"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/iso"
 )
-
-// fileRounding is the multiple to which xorriso rounds an image file's length.
-const fileRounding = 64 << 10
 
 // Sum is the SHA-512 of the first Length bytes of an image.
 type Sum struct {
@@ -72,6 +70,5 @@ func (s *Source) hash(ctx context.Context, want string, observe checksum.Observe
 
 // plausibleLengths lists, in order, the lengths that the published file may have had.
 func plausibleLengths(volumeSize, size int64) []int64 {
-	rounded := (volumeSize + fileRounding - 1) / fileRounding * fileRounding
-	return slices.Compact([]int64{min(volumeSize, size), min(rounded, size), size})
+	return slices.Compact([]int64{min(volumeSize, size), min(iso.RoundedSize(volumeSize), size), size})
 }

@@ -13,6 +13,8 @@ var (
 	ErrNotISO    = iso.ErrNotISO
 	ErrTruncated = iso.ErrTruncated
 	ErrDamaged   = iso.ErrDamaged
+	// ErrMissingPart marks a split ISO with a missing or short part. It matches ErrTruncated too.
+	ErrMissingPart = iso.ErrMissingPart
 	// ErrUnsupported marks an image without usable names, or one past a limit.
 	ErrUnsupported = iso.ErrUnsupported
 )

@@ -88,11 +88,14 @@ func (s *Source) localFiles(entries []extractEntry) map[int64][]fs.FileInfo {
 			files[info.Size()] = append(files[info.Size()], info)
 		}
 	}
-	add(os.Stat(s.name))
 	if s.IsDir() {
 		for _, entry := range entries {
 			add(os.Lstat(filepath.Join(s.name, entry.name)))
 		}
+		return files
+	}
+	for _, file := range s.image.Files {
+		add(os.Stat(file))
 	}
 	return files
 }

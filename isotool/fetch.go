@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -16,6 +17,9 @@ import (
 // fetchRetries gives up after about half a minute of pauses with no new byte.
 var fetchRetries = httpio.Limits{Tries: 7, FirstPause: 500 * time.Millisecond, MaxPause: 16 * time.Second}
 
+// MinPartSize is the least FetchOptions.PartSize.
+const MinPartSize = download.MinPartSize
+
 // FetchOptions configures Fetch. The zero value works.
 type FetchOptions struct {
 	// HTTPClient defaults to that of NewHTTPClient with no options.
@@ -26,13 +30,21 @@ type FetchOptions struct {
 	Progress func(done, total int64)
 	// Logger, if not nil, is told of retries and restarts.
 	Logger *slog.Logger
+	// PartSize, if not 0, splits the ISO into path.001, path.002 and so on, of that many bytes each.
+	// No joined copy is ever written.
+	PartSize int64
+	// BytesPerSecond, if not 0, limits the rate of the download.
+	BytesPerSecond int64
 
 	retry httpio.Limits
 }
 
 // Fetched describes a finished download.
 type Fetched struct {
-	Path   string `json:"path"`
+	// Path opens the ISO as a source. Of a split ISO it is the first part.
+	Path string `json:"path"`
+	// Parts is the number of parts, or 0 if the ISO is not split.
+	Parts  int    `json:"parts,omitempty"`
 	Size   int64  `json:"size"`
 	SHA512 string `json:"sha512"`
 	// Verified is true when a sum was given and the file matches it.
@@ -48,10 +60,15 @@ type Fetched struct {
 // other file is refused.
 func Fetch(ctx context.Context, location, path string, opts FetchOptions) (Fetched, error) {
 	settings := download.Options{
-		Client:   opts.HTTPClient,
-		Progress: opts.Progress,
-		Logger:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		Limits:   cmp.Or(opts.retry, fetchRetries),
+		Client:         opts.HTTPClient,
+		Progress:       opts.Progress,
+		Logger:         cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		Limits:         cmp.Or(opts.retry, fetchRetries),
+		PartSize:       opts.PartSize,
+		BytesPerSecond: opts.BytesPerSecond,
+	}
+	if opts.PartSize != 0 && opts.PartSize < MinPartSize {
+		return Fetched{}, fmt.Errorf("parts of %d bytes are too small; the least is %d", opts.PartSize, MinPartSize)
 	}
 	if settings.Progress == nil {
 		settings.Progress = func(_, _ int64) {}
@@ -68,7 +85,11 @@ func Fetch(ctx context.Context, location, path string, opts FetchOptions) (Fetch
 	} else if err != nil {
 		return Fetched{}, err
 	}
-	return Fetched{Path: path, Size: result.Size, SHA512: result.SHA512, Verified: opts.SHA512 != "", Transferred: result.Transferred}, nil
+	fetched := Fetched{Path: result.Files[0], Size: result.Size, SHA512: result.SHA512, Verified: opts.SHA512 != "", Transferred: result.Transferred}
+	if opts.PartSize > 0 {
+		fetched.Parts = len(result.Files)
+	}
+	return fetched, nil
 }
 
 // FetchDocument downloads a small file, such as a version.yaml, of at most limit bytes. A nil

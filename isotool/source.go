@@ -44,8 +44,10 @@ type Source struct {
 	end      context.CancelFunc
 }
 
-// Open opens an ISO file, a block device, a directory or an http(s) URL. It reads the image's
-// directories and nothing else. The context bounds only the opening.
+// Open opens an ISO file, a block device, a directory or an http(s) URL. Given one part of a split
+// ISO, such as FILE.001, it reads all the parts as one image; a missing or short one is an
+// ErrMissingPart that names it. It reads the image's directories and nothing else. The context
+// bounds only the opening.
 func Open(ctx context.Context, location string, opts Options) (*Source, error) {
 	s := &Source{name: location, health: &health.Monitor{}}
 	var image *medium.Image

@@ -16,6 +16,13 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/verify"
 )
 
+const (
+	// minFetchRate is so low that a smaller value is a number without its unit.
+	minFetchRate = 1000
+	// fat32Limit is the first size that a file on FAT32 cannot have.
+	fat32Limit = 4 << 30
+)
+
 func newFetchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fetch URL FILE",
@@ -25,11 +32,30 @@ version.yaml, which also gives the sum. FILE may be a directory.
 
 The download grows in FILE.partial and takes its name only when it is whole and
 checked. Run the same command again to resume. An ISO that has the name is
-replaced; any other file is refused.`,
-		Example: "  isotool fetch https://releases.rancher.com/harvester/v1.8.0/version.yaml .",
-		Args:    cli.NeedArgs(2, "URL", "FILE"),
+replaced; any other file is refused.
+
+With --split it writes FILE.001, FILE.002 and so on in place of FILE. Every verb
+takes FILE.001 as its SOURCE, so the parts never need to be joined.`,
+		Example: `  isotool fetch https://releases.rancher.com/harvester/v1.8.0/version.yaml .
+  isotool fetch https://releases.rancher.com/harvester/v1.8.0/version.yaml /media/usb --split 4G --limit-rate 20M`,
+		Args: cli.NeedArgs(2, "URL", "FILE"),
 	}
 	checksum, format, client := addChecksumFlag(cmd), cli.AddOutputFlag(cmd), addClientFlags(cmd)
+	var opts isotool.FetchOptions
+	flags := cmd.Flags()
+	flags.Var((*cli.ByteSize)(&opts.PartSize), "split", "write parts of at most `SIZE`, such as 4G for FAT32 or a DVD")
+	flags.Var((*cli.ByteSize)(&opts.BytesPerSecond), "limit-rate", "fetch at most `SIZE` a second, such as 20M")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case flags.Changed("split") && opts.PartSize < isotool.MinPartSize:
+			return fmt.Errorf("--split is %d bytes, and the least is %d; give a unit, as in 4G", opts.PartSize, isotool.MinPartSize)
+		case opts.BytesPerSecond > 0 && opts.BytesPerSecond < minFetchRate:
+			return fmt.Errorf("--limit-rate is %d bytes a second; give a unit, as in 20M, or leave the flag out", opts.BytesPerSecond)
+		case opts.PartSize == fat32Limit:
+			opts.PartSize--
+		}
+		return nil
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		version, err := resolveISO(cmd, client, args[0], *checksum)
 		if err != nil {
@@ -44,7 +70,7 @@ replaced; any other file is refused.`,
 			return err
 		}
 		var meter cli.ByteMeter
-		opts := isotool.FetchOptions{HTTPClient: httpClient, SHA512: version.ISOChecksum, Progress: meter.Set, Logger: cli.NewLogger(cmd)}
+		opts.HTTPClient, opts.SHA512, opts.Progress, opts.Logger = httpClient, version.ISOChecksum, meter.Set, cli.NewLogger(cmd)
 		stop := cli.ShowProgress(cmd, filepath.Base(file), meter.Read)
 		result, err := isotool.Fetch(cmd.Context(), version.ISOURL, file, opts)
 		stop()
@@ -89,6 +115,9 @@ func fetchTarget(file, isoURL string) (string, error) {
 
 func renderFetched(out *cli.Table, result isotool.Fetched) {
 	out.Row("File:", result.Path)
+	if result.Parts > 0 {
+		out.Row("Parts:", fmt.Sprintf("%d; keep them in one folder, and give the first as SOURCE", result.Parts))
+	}
 	out.Row("Size:", fmt.Sprintf("%s, of which %s transferred now", cli.Bytes(result.Size), cli.Bytes(result.Transferred)))
 	out.Row("SHA-512:", result.SHA512)
 	if result.Verified {

@@ -17,7 +17,8 @@ var (
 	aboutISO = regexp.MustCompile(`(?i)\.(sha\d+(sum)?|md5(sum)?|sig|asc|json|txt|ya?ml)$`)
 )
 
-// List returns the paths of the ISOs in a folder, by name. It returns none for an unpacked ISO,
+// List returns the paths of the ISOs in a folder, by name. A split ISO is given by its first part,
+// unless the whole one is there too. It returns none for an unpacked ISO,
 // and for any location that is not a readable folder; opening that as a source reports why.
 func List(location string) []string {
 	if isUnpacked(location) {
@@ -26,8 +27,9 @@ func List(location string) []string {
 	entries, _ := os.ReadDir(location)
 	var isos []string
 	for _, entry := range entries {
-		if isISO(entry.Name()) && !strings.HasPrefix(entry.Name(), ".") {
-			isos = append(isos, filepath.Join(location, entry.Name()))
+		name, path := entry.Name(), filepath.Join(location, entry.Name())
+		if !strings.HasPrefix(name, ".") && (isISO(name) || beginsSplitISO(path, isos)) {
+			isos = append(isos, path)
 		}
 	}
 	return isos
@@ -36,14 +38,18 @@ func List(location string) []string {
 // Skipped returns a warning for each entry of a folder of ISOs that may be a release and that List
 // leaves out, since the newest release may be among them.
 func Skipped(folder string) (warnings []string) {
-	if len(List(folder)) == 0 {
+	listed := List(folder)
+	if len(listed) == 0 {
 		return nil
 	}
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(folder, entry.Name())
 		switch {
-		case strings.HasPrefix(name, "."), isISO(name):
+		case strings.HasPrefix(name, "."), isISO(name), isPartOf(path, listed):
+		case besideWhole(path, listed):
+			warnings = append(warnings, path+" is skipped: the .iso file of that name is read in its place")
+			listed = append(listed, path) // Its other parts need no warning.
 		case isUnpacked(path), len(List(path)) > 0:
 			warnings = append(warnings, path+" is skipped: the releases in a subfolder are not read")
 		case nearlyISO.MatchString(name) && !aboutISO.MatchString(name):

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/splitfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
@@ -70,11 +71,14 @@ func parseChecksumFile(origin string, data []byte) (Checksums, error) {
 	return sums, err
 }
 
-// For returns the lower-case sum for the ISO at a path or URL, chosen by its file name. It
-// returns "" for the zero Checksums, and a *ChecksumError if no sum is that ISO's.
+// For returns the lower-case sum for the ISO at a path or URL, chosen by its file name, which
+// for a.iso.001 is a.iso. It returns "" for the zero Checksums, and a *ChecksumError if no sum is that ISO's.
 func (c Checksums) For(isoLocation string) (string, error) {
 	if c.origin == "" {
 		return "", nil
+	}
+	if !httpio.IsURL(isoLocation) {
+		isoLocation, _ = splitfile.ISOName(isoLocation)
 	}
 	sum, err := metadata.ParseChecksumFile([]byte(c.text), FileName(isoLocation))
 	if err != nil {

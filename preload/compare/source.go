@@ -162,5 +162,5 @@ func isVersion(old string) bool {
 	if _, err := os.Stat(old); err == nil || old == "-" || strings.ContainsAny(old, `/\`) {
 		return false
 	}
-	return !strings.HasSuffix(old, ".iso") && !strings.HasSuffix(old, ".txt")
+	return !isotool.IsLocalSource(old) && !strings.HasSuffix(old, ".txt")
 }

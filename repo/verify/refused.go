@@ -22,6 +22,9 @@ func Refused(name string, opts Options, err error) (report api.VerifyReport, isV
 	if errors.As(err, &refusal) {
 		fault.Problem = refusal.Problem()
 	}
+	if errors.Is(err, isotool.ErrMissingPart) {
+		fault.Advice = "Copy every part, whole, into one folder."
+	}
 	checksum := api.ChecksumReport{Expected: strings.ToLower(opts.SHA512), Message: "Nothing was hashed, so authenticity was not checked."}
 	return api.VerifyReport{Checksum: checksum, Faults: []api.Finding{fault}, Warnings: []api.Finding{}}, true
 }

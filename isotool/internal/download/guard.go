@@ -18,21 +18,29 @@ var (
 	stateFile = outfile.Kind{Name: "a download's record", Recognize: func(file *io.SectionReader) bool {
 		decoder := json.NewDecoder(io.LimitReader(file, maxStateSize))
 		decoder.DisallowUnknownFields()
-		var remote remoteFile
-		return decoder.Decode(&remote) == nil && (remote.VolumeSize > 0 || remote == remoteFile{})
+		var state record
+		return decoder.Decode(&state) == nil && (state.VolumeSize > 0 || state.remoteFile == remoteFile{})
 	}}
 )
 
 // checkFiles refuses to take over a file that no download made. Bytes are written only once their
 // record exists, so bytes without one are someone else's.
-func (p *partial) checkFiles() error {
+func (p *partial) checkFiles(old record) error {
 	if err := stateFile.Check(p.statePath()); err != nil {
 		return err
 	}
-	dataFile := outfile.Kind{Name: "an unfinished download", Recognize: func(*io.SectionReader) bool {
-		_, noRecord := os.Stat(p.statePath())
-		info, err := os.Lstat(p.dataPath())
-		return noRecord == nil && err == nil && info.Mode().IsRegular()
-	}}
-	return dataFile.Check(p.dataPath())
+	_, noRecord := os.Stat(p.statePath())
+	for _, files := range []layout{p.layout, {p.path, old.PartSize}, {path: p.path}} {
+		recorded := noRecord == nil && (files.partSize == 0 || old.PartSize > 0)
+		for _, path := range files.present(files.dataPath) {
+			dataFile := outfile.Kind{Name: "an unfinished download", Recognize: func(*io.SectionReader) bool {
+				info, err := os.Lstat(path)
+				return recorded && err == nil && info.Mode().IsRegular()
+			}}
+			if err := dataFile.Check(path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package download
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha512"
 	"encoding/hex"
@@ -9,8 +10,10 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/gofrs/flock"
 
@@ -28,49 +31,46 @@ type remoteFile struct {
 	VolumeSize int64 `json:"volumeSize"`
 }
 
-// partial is an unfinished download. FILE.partial holds its bytes, FILE.partial.json its
-// remoteFile, and FILE.partial.lock keeps other downloads out. The bytes are emptied before the
-// remoteFile changes, so after a kill the two either belong together or are discarded.
+// record is what FILE.partial.json holds.
+type record struct {
+	remoteFile
+	// PartSize is the size of the parts of a split download.
+	PartSize int64 `json:"partSize,omitempty"`
+	// Publishing is the number of parts, once they are being given their names.
+	Publishing int `json:"publishing,omitempty"`
+}
+
+// partial is an unfinished download. FILE.partial holds its bytes, or FILE.001.partial and so on
+// do. FILE.partial.json holds its record, and FILE.partial.lock keeps other downloads out. The bytes
+// are emptied before the remoteFile changes, so after a kill the two either belong together or
+// are discarded.
 type partial struct {
-	path   string
-	lock   *flock.Flock
+	layout
+	lock *flock.Flock
+	// file is the last of the files, and index its number from 0.
 	file   *os.File
+	index  int
 	remote remoteFile
 	length int64
 	hash   hash.Hash
 }
 
-func (p *partial) dataPath() string  { return p.path + ".partial" }
 func (p *partial) statePath() string { return p.path + ".partial.json" }
 func (p *partial) lockPath() string  { return p.path + ".partial.lock" }
 
-// openPartial takes over what an earlier download of url to path left, and hashes it.
-func openPartial(ctx context.Context, path, url string, progress func(done, total int64)) (*partial, error) {
-	p := &partial{path: path, hash: sha512.New()}
+// openPartial takes over what an earlier download of url left, and hashes it.
+func openPartial(ctx context.Context, files layout, url string, progress func(done, total int64)) (*partial, error) {
+	p := &partial{layout: files, hash: sha512.New()}
 	err := lockFile.Check(p.lockPath())
 	if err != nil {
 		return nil, err
 	}
 	if p.lock, err = tryLock(p.lockPath()); errors.Is(err, errLocked) {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", p.path, err)
 	} else if err != nil {
 		return nil, p.cannotWrite(err)
 	}
-	if err := p.checkFiles(); err != nil {
-		unlock(p.lock)
-		return nil, err
-	}
-	if p.file, err = os.OpenFile(p.dataPath(), os.O_RDWR|os.O_CREATE, 0o644); err != nil {
-		unlock(p.lock)
-		return nil, p.cannotWrite(err)
-	}
-	state, err := os.ReadFile(p.statePath())
-	if err != nil || json.Unmarshal(state, &p.remote) != nil || p.remote.URL != url {
-		err = p.restart(remoteFile{})
-	} else {
-		err = p.rehash(ctx, progress)
-	}
-	if err != nil {
+	if err := p.takeOver(ctx, url, progress); err != nil {
 		_ = p.file.Close()
 		unlock(p.lock)
 		return nil, err
@@ -78,28 +78,115 @@ func openPartial(ctx context.Context, path, url string, progress func(done, tota
 	return p, nil
 }
 
-func (p *partial) rehash(ctx context.Context, progress func(done, total int64)) error {
-	for ctx.Err() == nil {
-		n, err := io.CopyN(p.hash, p.file, bufferSize)
-		p.length += n
-		progress(p.length, max(p.remote.Size, p.remote.VolumeSize))
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%w; delete it to start over", err)
+func (p *partial) takeOver(ctx context.Context, url string, progress func(done, total int64)) error {
+	var old record
+	state, err := os.ReadFile(p.statePath())
+	resumes := err == nil && json.Unmarshal(state, &old) == nil && old.URL == url
+	if err := p.checkFiles(old); err != nil {
+		return err
+	}
+	oldFiles := layout{p.path, old.PartSize}
+	if err := oldFiles.unpublish(old.Publishing); err != nil {
+		return p.cannotWrite(err)
+	}
+	if err := p.checkFinal(); err != nil {
+		return err
+	}
+	oldData := oldFiles.present(oldFiles.dataPath)
+	switch {
+	case !resumes:
+		if err := removeAll(oldData); err != nil {
+			return p.cannotWrite(err)
+		}
+		return p.restart(remoteFile{})
+	case old.PartSize > 0 && old.PartSize != p.partSize && len(oldData) > 0:
+		return fmt.Errorf("%s: its download began in parts of %d bytes; resume it with that size, or delete %s.*.partial",
+			p.path, old.PartSize, p.path)
+	}
+	p.remote = old.remoteFile
+	if p.partSize > 0 || old.PartSize > 0 {
+		if err := p.checkCount(max(p.remote.Size, p.remote.VolumeSize)); err != nil {
+			return fmt.Errorf("%s: %w", p.path, err)
+		}
+		if err := p.writeRecord(0); err != nil {
+			return err
 		}
 	}
-	return ctx.Err()
+	if p.partSize > 0 {
+		if err := p.cutIntoParts(); err != nil {
+			return p.cannotWrite(err)
+		}
+	}
+	return p.rehash(ctx, progress)
+}
+
+// openFile makes the file with the given index the one that grows.
+func (p *partial) openFile(index int) (err error) {
+	_ = p.file.Close()
+	p.index = index
+	p.file, err = os.OpenFile(p.dataPath(index), os.O_RDWR|os.O_CREATE, 0o644)
+	return p.cannotWrite(err)
+}
+
+// room is how many more bytes the open file takes.
+func (p *partial) room() int64 {
+	if p.partSize == 0 {
+		return math.MaxInt64
+	}
+	return int64(p.index+1)*p.partSize - p.length
+}
+
+// rehash reads the files up to the first that is not full, and drops whatever follows that.
+func (p *partial) rehash(ctx context.Context, progress func(done, total int64)) error {
+	err := p.openFile(0)
+	for err == nil && ctx.Err() == nil {
+		var n int64
+		n, err = io.CopyN(p.hash, p.file, min(bufferSize, p.room()))
+		p.length += n
+		progress(p.length, max(p.remote.Size, p.remote.VolumeSize))
+		switch {
+		case errors.Is(err, io.EOF):
+			return p.truncate()
+		case err != nil:
+			return fmt.Errorf("%w; delete it to start over", err)
+		case p.room() > 0:
+		case !hasBytes(p.dataPath(p.index + 1)):
+			return p.truncate()
+		default:
+			err = p.openFile(p.index + 1)
+		}
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+func hasBytes(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() > 0
+}
+
+// truncate drops every byte on disk after the download's length.
+func (p *partial) truncate() error {
+	if err := removeAll(p.present(p.dataPath)[p.index+1:]); err != nil {
+		return p.cannotWrite(err)
+	}
+	return p.cannotWrite(errors.Join(p.file.Truncate(p.length-int64(p.index)*p.partSize), p.file.Sync()))
 }
 
 // restart empties the download and records that it is a download of remote.
 func (p *partial) restart(remote remoteFile) error {
-	if err := errors.Join(p.file.Truncate(0), p.file.Sync()); err != nil {
-		return p.cannotWrite(err)
+	if err := p.openFile(0); err != nil {
+		return err
 	}
 	p.remote, p.length = remote, 0
 	p.hash.Reset()
-	state, err := json.Marshal(remote)
+	if err := p.truncate(); err != nil {
+		return err
+	}
+	return p.writeRecord(0)
+}
+
+func (p *partial) writeRecord(publishing int) error {
+	state, err := json.Marshal(record{p.remote, p.partSize, publishing})
 	if err == nil {
 		err = os.WriteFile(p.statePath(), state, 0o644)
 	}
@@ -107,10 +194,24 @@ func (p *partial) restart(remote remoteFile) error {
 }
 
 func (p *partial) append(data []byte) error {
-	n, err := p.file.WriteAt(data, p.length)
-	p.hash.Write(data[:n])
-	p.length += int64(n)
-	return p.cannotWrite(err)
+	for len(data) > 0 {
+		if p.room() == 0 {
+			if err := cmp.Or(p.checkCount(p.length+1), p.cannotWrite(p.file.Sync())); err != nil {
+				return err
+			}
+			if err := p.openFile(p.index + 1); err != nil {
+				return err
+			}
+		}
+		n, err := p.file.WriteAt(data[:min(int64(len(data)), p.room())], p.length-int64(p.index)*p.partSize)
+		p.hash.Write(data[:n])
+		p.length += int64(n)
+		if err != nil {
+			return p.cannotWrite(err)
+		}
+		data = data[n:]
+	}
+	return nil
 }
 
 // requireSpace checks that the download can grow to total bytes.
@@ -126,11 +227,23 @@ func (p *partial) publish() error {
 		return p.cannotWrite(err)
 	}
 	// Another file may have taken the name during the download, which then stays to be resumed.
-	if err := isoFile.Check(p.path); err != nil {
+	if err := p.checkFinal(); err != nil {
 		return err
 	}
-	if err := os.Rename(p.dataPath(), p.path); err != nil {
-		return err
+	if p.partSize > 0 {
+		// Parts of two ISOs must never lie side by side.
+		if err := removeAll(p.present(p.finalPath)); err != nil {
+			return err
+		}
+		if err := p.writeRecord(p.index + 1); err != nil {
+			return err
+		}
+	}
+	// The first part comes last, so that the ISO is whole once that has its name.
+	for index := p.index; index >= 0; index-- {
+		if err := os.Rename(p.dataPath(index), p.finalPath(index)); err != nil {
+			return err
+		}
 	}
 	p.length = 0
 	return nil
@@ -140,7 +253,7 @@ func (p *partial) publish() error {
 func (p *partial) close() {
 	_ = p.file.Close()
 	if p.length == 0 {
-		_ = os.Remove(p.dataPath())
+		_ = os.Remove(p.dataPath(0))
 		_ = os.Remove(p.statePath())
 	}
 	unlock(p.lock)
@@ -150,5 +263,9 @@ func (p *partial) cannotWrite(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write %s: %w; check its directory and free space", p.dataPath(), readerr.WithoutPath(err))
+	advice := "check its directory and free space"
+	if errors.Is(err, syscall.EFBIG) {
+		advice = "split the download into smaller parts, such as 4G for FAT32"
+	}
+	return fmt.Errorf("cannot write %s: %w; %s", p.dataPath(p.index), readerr.WithoutPath(err), advice)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/throttle"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/iso"
 )
@@ -22,6 +23,7 @@ type transfer struct {
 	Options
 	url, name   string
 	partial     *partial
+	throttle    throttle.Limit
 	transferred int64
 }
 
@@ -60,7 +62,7 @@ func (t *transfer) start(ctx context.Context) error {
 		return err
 	}
 	defer reader.Close()
-	head, err := io.ReadAll(io.LimitReader(reader, iso.HeadSize))
+	head, err := io.ReadAll(io.LimitReader(t.throttle.Reader(ctx, reader), iso.HeadSize))
 	if err != nil {
 		return err
 	}
@@ -79,7 +81,7 @@ func (t *transfer) start(ctx context.Context) error {
 	if err := t.store(head); err != nil {
 		return err
 	}
-	return t.receive(reader)
+	return t.receive(ctx, reader)
 }
 
 // resume continues after the bytes that an earlier download left.
@@ -96,7 +98,7 @@ func (t *transfer) resume(ctx context.Context) error {
 	if err := t.checkSize(reader.Version().Size, known.VolumeSize); err != nil {
 		return err
 	}
-	return t.receive(reader)
+	return t.receive(ctx, reader)
 }
 
 // wouldNoticeChange reports whether joining parts of two different files would be detected.
@@ -128,16 +130,16 @@ func (t *transfer) checkSize(size, volumeSize int64) error {
 	if size > 0 && size < volumeSize {
 		return fmt.Errorf("%w on the server: has %d bytes, needs %d; replace it there", iso.ErrTruncated, size, volumeSize)
 	}
-	return t.partial.requireSpace(max(size, volumeSize))
+	return cmp.Or(t.partial.checkCount(max(size, volumeSize)), t.partial.requireSpace(max(size, volumeSize)))
 }
 
 // receive appends the rest of the file.
-func (t *transfer) receive(reader *httpio.Reader) error {
+func (t *transfer) receive(ctx context.Context, reader *httpio.Reader) error {
 	volumeSize := t.partial.remote.VolumeSize
 	reader.ExpectAtLeast(volumeSize)
-	buffer := make([]byte, bufferSize)
+	buffer, body := make([]byte, bufferSize), t.throttle.Reader(ctx, reader)
 	for {
-		n, readErr := reader.Read(buffer)
+		n, readErr := body.Read(buffer)
 		if err := t.store(buffer[:n]); err != nil {
 			return err
 		}

@@ -18,6 +18,14 @@ func truncated(has, needs int64) error {
 	return &refusal{ErrTruncated, fmt.Sprintf("has %d bytes, needs %d", has, needs), "download it again"}
 }
 
+// ErrMissingPart marks a split image with a missing or short part.
+var ErrMissingPart = fmt.Errorf("%w", ErrTruncated)
+
+// Incomplete refuses a split image. detail names the parts that are missing or short.
+func Incomplete(detail string) error {
+	return &refusal{ErrMissingPart, detail, "copy every part, whole, into one folder"}
+}
+
 func damaged(format string, args ...any) error {
 	return &refusal{ErrDamaged, fmt.Sprintf(format, args...), "download it again"}
 }

@@ -37,6 +37,9 @@ const (
 	// HeadSize is the length of an image up to the end of its primary volume descriptor.
 	HeadSize = PrimaryOffset + SectorSize
 
+	// FileRounding is the multiple to which xorriso rounds an image file's length.
+	FileRounding = 64 << 10
+
 	typePrimary       = 1
 	typeSupplementary = 2
 	typeTerminator    = 255
@@ -62,6 +65,11 @@ type Volume struct {
 	Primary []byte
 	// Fingerprint hashes the descriptors and every directory record, but no file's content.
 	Fingerprint [sha256.Size]byte
+}
+
+// RoundedSize is the length of the file in which xorriso writes a volume of that size.
+func RoundedSize(volumeSize int64) int64 {
+	return (volumeSize + FileRounding - 1) / FileRounding * FileRounding
 }
 
 // Read walks the image in r, which holds size bytes. Errors of r are returned as they are.

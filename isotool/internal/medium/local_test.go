@@ -36,7 +36,7 @@ func TestISOIsReopenedAfterAnIOError(t *testing.T) {
 	// A descriptor that cannot be read stands in for a stale NFS handle.
 	unreadable, err := os.OpenFile(name, os.O_WRONLY, 0)
 	require.NoError(t, err)
-	current := image.Medium.(*localMedium).current
+	current := image.Medium.(*localMedium).current.files[0]
 	require.NoError(t, current.File.Close())
 	current.File = unreadable
 

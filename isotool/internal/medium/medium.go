@@ -1,5 +1,5 @@
-// Package medium reads the bytes of an ISO image from a local file, a block device or a URL. It
-// notices when the image there changes, and recovers when the same image is back.
+// Package medium reads the bytes of an ISO image from a local file, its parts, a block device or a
+// URL. It notices when the image there changes, and recovers when the same image is back.
 package medium
 
 import (
@@ -28,6 +28,8 @@ type Image struct {
 	Volume *iso.Volume
 	// Size is the length of the file or device, padding included.
 	Size int64
+	// Files lists the local files that hold the image, in order.
+	Files []string
 	// Validator is a URL's ETag or Last-Modified date, or empty.
 	Validator string
 	// Sum is set once the image has been hashed. A file that is rewritten must then match it.

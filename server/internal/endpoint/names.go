@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/splitfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
@@ -41,7 +42,8 @@ func isoName(release *repo.Release) string {
 	if source.IsDir() {
 		return ""
 	}
-	if own := path.Base(filepath.ToSlash(source.Name())); strings.HasSuffix(own, ".iso") {
+	whole, _ := splitfile.ISOName(source.Name())
+	if own := path.Base(filepath.ToSlash(whole)); strings.HasSuffix(own, ".iso") {
 		return urlSafe(own)
 	}
 	return urlSafe("harvester-"+info.Version()+"-"+cmp.Or(info.Architecture, string(info.Kind))) + ".iso"

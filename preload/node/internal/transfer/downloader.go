@@ -7,10 +7,9 @@ import (
 	"io"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/time/rate"
-)
 
-const maxBurst = 1 << 20
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/throttle"
+)
 
 // ErrCorrupt reports downloaded bytes that do not match their digest or checksum.
 var ErrCorrupt = errors.New("arrived damaged")
@@ -34,18 +33,12 @@ type Repo interface {
 type Downloader struct {
 	Meter *Meter
 	repo  Repo
-	// limiter is nil if there is no limit.
-	limiter *rate.Limiter
+	limit throttle.Limit
 }
 
 // NewDownloader returns a Downloader. A bytesPerSecond of 0 means no limit.
 func NewDownloader(repo Repo, meter *Meter, bytesPerSecond int64) *Downloader {
-	d := &Downloader{Meter: meter, repo: repo}
-	if bytesPerSecond > 0 {
-		// A burst lasts a tenth of a second at most.
-		d.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 1), maxBurst)))
-	}
-	return d
+	return &Downloader{Meter: meter, repo: repo, limit: throttle.New(bytesPerSecond)}
 }
 
 // OpenBlob opens one of an image's blobs.
@@ -54,7 +47,7 @@ func (d *Downloader) OpenBlob(ctx context.Context, image string, blob ocispec.De
 	if err != nil {
 		return nil, err
 	}
-	return &stream{ReadCloser: body, ctx: ctx, limiter: d.limiter, meter: d.Meter}, nil
+	return d.stream(ctx, body), nil
 }
 
 // OpenFile opens one of the ISO's files.
@@ -63,7 +56,7 @@ func (d *Downloader) OpenFile(ctx context.Context, path string, offset int64) (i
 	if err != nil {
 		return nil, err
 	}
-	return &stream{ReadCloser: body, ctx: ctx, limiter: d.limiter, meter: d.Meter}, nil
+	return d.stream(ctx, body), nil
 }
 
 // ReadForPlanning reads up to limit bytes of a file. They are neither counted nor rate limited,
@@ -77,27 +70,23 @@ func (d *Downloader) ReadForPlanning(ctx context.Context, path string, offset, l
 	return io.ReadAll(io.LimitReader(body, limit))
 }
 
-type stream struct {
-	io.ReadCloser
-	ctx     context.Context
-	limiter *rate.Limiter
-	meter   *Meter
+func (d *Downloader) stream(ctx context.Context, body io.ReadCloser) io.ReadCloser {
+	return struct {
+		io.Reader
+		io.Closer
+	}{d.limit.Reader(ctx, meteredReader{body, d.Meter}), body}
 }
 
-func (s *stream) Read(p []byte) (int, error) {
-	if s.limiter != nil {
-		p = p[:min(len(p), s.limiter.Burst())]
-	}
-	n, err := s.ReadCloser.Read(p)
-	if n == 0 {
-		return 0, err
-	}
-	s.meter.fetched.Add(int64(n))
-	s.meter.NoteActivity()
-	if s.limiter != nil {
-		if err := s.limiter.WaitN(s.ctx, n); err != nil {
-			return n, err
-		}
+type meteredReader struct {
+	source io.Reader
+	meter  *Meter
+}
+
+func (r meteredReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if n > 0 {
+		r.meter.fetched.Add(int64(n))
+		r.meter.NoteActivity()
 	}
 	return n, err
 }
