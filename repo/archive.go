@@ -91,7 +91,7 @@ func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, err
 	if err != nil {
 		return nil, err
 	}
-	origin := pack.Origin{Archive: filepath.Base(a.Path), Release: a.release, Size: a.Size, Stamp: stamp}
+	origin := pack.Origin{Archive: filepath.Base(a.Path), Release: a.release, Size: a.Size, Stamp: stamp, Extra: a.Group == GroupExtra}
 	// Two ISOs often hold the same archive. Their stamps differ, so each needs a slot of its own.
 	key := sha256.Sum256(fmt.Appendf(sample, "\n%s\n%d\n%s\n%s\n%s", origin.Archive, a.Size, a.architecture, a.release, a.kind))
 	slot := pack.NewSlot(a.indexer.cacheDir, fmt.Sprintf("%x", key[:16]))
@@ -127,14 +127,14 @@ func (a *archive) build(ctx context.Context, cache catalog.Cache) (catalog.Catal
 }
 
 func (a *archive) publish(loaded *pack.Pack) {
-	a.names.Store(newNameTable(slices.Concat(a.Images, slices.Collect(maps.Keys(loaded.Images)), slices.Collect(maps.Keys(loaded.Faults)))))
+	a.names.Store(newNameTable(slices.Concat(a.Images, loaded.Names())))
 	a.bytesDone.Store(a.Size)
 	for _, warning := range a.warnings(loaded) {
 		a.indexer.log.Warn("an archive may hold images that are of no use to the nodes", "reason", warning)
 	}
 	a.indexer.update(func() { a.state, a.pack, a.awaited, a.decoding = api.IndexReady, loaded, false, false })
 	for _, name := range a.names.Load().all {
-		if _, whole := loaded.Images[name]; !whole {
+		if !loaded.Serves(name) {
 			a.indexer.log.Error("an image cannot be served", "image", name, "error", a.imageFault(loaded, name))
 		}
 	}
@@ -143,7 +143,7 @@ func (a *archive) publish(loaded *pack.Pack) {
 // warnings names what an indexed archive holds and no node can use.
 func (a *archive) warnings(indexed *pack.Pack) (warnings []string) {
 	if indexed.Unnamed == nil && a.Group == GroupExtra {
-		warnings = append(warnings, a.Path+": its cached index does not tell whether it holds images without a name; prune it from the cache to find out")
+		warnings = append(warnings, a.Path+": its cached index does not tell whether it holds images without a name or for other platforms; prune it from the cache to find out")
 	}
 	for _, id := range indexed.Unnamed {
 		warnings = append(warnings, fmt.Sprintf("%s: the image %s has no name and is not served; save it under a full name such as example.com/app:v1", a.Path, id))

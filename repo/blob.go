@@ -78,14 +78,11 @@ func (c *Catalog) OpenBlob(ctx context.Context, repository string, wanted digest
 func (c *Catalog) OpenManifest(ctx context.Context, repository, reference string, originalLayers bool) (*Blob, error) {
 	wanted := digest.Digest(reference)
 	if !strings.Contains(reference, ":") {
-		image, err := c.Image(ctx, repository+":"+reference)
+		found, err := c.find(ctx, repository+":"+reference)
 		if err != nil {
 			return nil, err
 		}
-		wanted = image.Manifest.Digest
-		if originalLayers {
-			wanted = image.OriginalManifest.Digest
-		}
+		wanted = found.tagged(originalLayers)
 	}
 	manifest, err := c.OpenBlob(ctx, repository, wanted)
 	if err == nil && manifest.MediaType == "" {

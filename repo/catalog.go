@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -123,7 +125,7 @@ func (c *Catalog) Progress() (done, total int64) {
 	return done, total
 }
 
-// Images returns the images known so far, without waiting.
+// Images returns the images and artifacts known so far, without waiting.
 func (c *Catalog) Images() api.Images {
 	c.indexer.mu.Lock()
 	defer c.indexer.mu.Unlock()
@@ -136,45 +138,64 @@ func (c *Catalog) Images() api.Images {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(holders)) {
-		image, from, err := firstWhole(holders[name], name)
-		if err == nil {
-			result.Images = append(result.Images, image)
-			continue
+		found, from, err := firstWhole(holders[name], name)
+		switch {
+		case err != nil:
+			result.Unavailable = append(result.Unavailable, api.UnavailableImage{
+				Name: name, Group: from.Group, Archive: from.Path, Pending: errors.Is(err, ErrIndexing), Reason: err.Error(),
+			})
+		case found.isImage():
+			result.Images = append(result.Images, found.image)
+		default:
+			result.Artifacts = append(result.Artifacts, api.Artifact{Name: name, Archive: from.Path, Manifest: found.verbatim})
 		}
-		result.Unavailable = append(result.Unavailable, api.UnavailableImage{
-			Name: name, Group: from.Group, Archive: from.Path, Pending: errors.Is(err, ErrIndexing), Reason: err.Error(),
-		})
 	}
 	return result
 }
 
 // Image returns the image with a full name. The errors are ErrUnknown, which comes at once,
-// ErrIndexing and *ArchiveError.
-func (c *Catalog) Image(ctx context.Context, name string) (image api.Image, err error) {
+// ErrIndexing and *ArchiveError. An artifact is an ErrUnknown too; see Verbatim.
+func (c *Catalog) Image(ctx context.Context, name string) (api.Image, error) {
+	found, err := c.find(ctx, name)
+	if err == nil && !found.isImage() {
+		err = fmt.Errorf("%s is an artifact, and an image of that name is %w", name, ErrUnknown)
+	}
+	return found.image, err
+}
+
+// entry is what a name stands for: an image, a manifest that is served verbatim, or both.
+type entry struct {
+	image    api.Image
+	verbatim ocispec.Descriptor
+}
+
+func (e entry) isImage() bool { return e.image.Name != "" }
+
+func (c *Catalog) find(ctx context.Context, name string) (found entry, err error) {
 	named := func(a *archive) bool { return a.names.Load().hasName(name) }
 	if len(c.filter(named)) == 0 {
 		if err := c.awaitExtras(ctx); err != nil {
-			return image, err
+			return found, err
 		}
 	}
 	holders := c.filter(named)
 	if len(holders) == 0 {
-		return image, fmt.Errorf("image %s: %w", name, ErrUnknown)
+		return found, fmt.Errorf("image %s: %w", name, ErrUnknown)
 	}
 	c.lookUp(ctx, func() (waitFor []*archive) {
 		var from *archive
-		if image, from, err = firstWhole(holders, name); errors.Is(err, ErrIndexing) {
+		if found, from, err = firstWhole(holders, name); errors.Is(err, ErrIndexing) {
 			return []*archive{from}
 		}
 		return nil
 	})
-	return image, err
+	return found, err
 }
 
 // firstWhole takes an image from the first archive that can serve it. It does not skip an
 // archive that is still being indexed, because the answer must not depend on timing. An image
 // for another architecture is taken last, so that a folder of extras may hold both.
-func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
+func firstWhole(holders []*archive, name string) (entry, *archive, error) {
 	first := holders[0]
 	var foreign *archive
 	for _, a := range holders {
@@ -182,32 +203,38 @@ func firstWhole(holders []*archive, name string) (api.Image, *archive, error) {
 			continue
 		}
 		if !a.settled() {
-			return api.Image{}, a, a.stillIndexing()
+			return entry{}, a, a.stillIndexing()
 		}
 		if a.pack == nil {
 			continue
 		}
-		image, found := a.pack.Images[name]
-		if found && a.fitsNodes(image) {
-			return a.image(name), a, nil
+		found := a.pack.Serves(name)
+		if found && a.fitsNodes(a.pack.Images[name]) {
+			return a.entry(name), a, nil
 		}
 		if found && foreign == nil {
 			foreign = a
 		}
 	}
 	if foreign != nil {
-		return foreign.image(name), foreign, nil
+		return foreign.entry(name), foreign, nil
 	}
 	if first.failure != nil {
-		return api.Image{}, first, first.failure
+		return entry{}, first, first.failure
 	}
-	return api.Image{}, first, first.imageFault(first.pack, name)
+	return entry{}, first, first.imageFault(first.pack, name)
 }
 
-func (a *archive) image(name string) api.Image {
-	image := a.pack.Images[name]
-	image.Group, image.Archive = a.Group, a.Path
-	return image
+func (a *archive) entry(name string) entry {
+	found := entry{image: a.pack.Images[name]}
+	// An ISO's tags always lead to the image for its architecture, which is all that its nodes need.
+	if a.Group == GroupExtra || !found.isImage() {
+		found.verbatim = a.pack.Verbatim[name]
+	}
+	if found.isImage() {
+		found.image.Group, found.image.Archive = a.Group, a.Path
+	}
+	return found
 }
 
 // mayStandInFor reports whether a may serve the images of a damaged archive. An extra, an older

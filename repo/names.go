@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -119,4 +120,52 @@ func (c *Catalog) match(name, origin string) []string {
 // holding returns the archives that have images of a repository.
 func (c *Catalog) holding(repository string) []*archive {
 	return c.filter(func(a *archive) bool { return a.names.Load().tags[repository] != nil })
+}
+
+// Select returns the sorted full names that patterns choose, and a catalog of just the archives
+// that hold them, so that no other is indexed. With no pattern it chooses all. A pattern is a
+// name as docker takes it or a path without its host; without a tag it means every tag, and *
+// stands for any text. One that matches nothing is an ErrUnknown. Select waits for no index, so
+// it sees the names in the image lists, and those of the extras that have been indexed. What is
+// chosen from an extra brings its signatures and other referrers along.
+func (c *Catalog) Select(patterns ...string) (*Catalog, []string, error) {
+	var all, chosen []string
+	for _, a := range c.archives {
+		if a.Group == GroupExtra {
+			all = append(all, a.names.Load().all...)
+		}
+		all = append(all, a.Images...)
+	}
+	if len(patterns) == 0 {
+		chosen = all
+	}
+	for _, pattern := range patterns {
+		matches := matching(all, pattern)
+		if len(matches) == 0 {
+			return nil, nil, fmt.Errorf("image %s: %w", pattern, ErrUnknown)
+		}
+		chosen = append(chosen, matches...)
+	}
+	chosen = c.withAttached(chosen)
+	holders := c.filter(func(a *archive) bool { return slices.ContainsFunc(chosen, a.names.Load().hasName) })
+	return &Catalog{indexer: c.indexer, archives: holders}, chosen, nil
+}
+
+func matching(names []string, pattern string) (matches []string) {
+	quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
+	expression := regexp.MustCompile("^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")
+	for _, name := range names {
+		repository, _ := metadata.SplitName(name)
+		for _, full := range []string{name, repository} {
+			_, path, _ := strings.Cut(full, "/")
+			spellings := []string{full, path}
+			if short, official := strings.CutPrefix(full, dockerHub+"/library/"); official {
+				spellings = append(spellings, short, dockerHub+"/"+short)
+			}
+			if slices.ContainsFunc(spellings, expression.MatchString) {
+				matches = append(matches, name)
+			}
+		}
+	}
+	return matches
 }

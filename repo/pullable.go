@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -16,6 +17,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 )
 
 // UnpullableError is the answer that a node could not get an image. Any other error of CheckPull
@@ -65,19 +67,26 @@ func checkPull(ctx context.Context, from registry, name, architecture string) er
 }
 
 func checkManifest(ctx context.Context, from registry, request documentRequest, architecture string, depth int) error {
-	var document struct {
-		Manifests []ocispec.Descriptor
-		Config    ocispec.Descriptor
-	}
+	var document oci.Manifest
 	if err := from.readDocument(ctx, request, &document); err != nil {
 		return err
 	}
-	if document.Config.Digest != "" {
+	if !document.IsIndex() {
+		if !document.IsImage() {
+			return &UnpullableError{fmt.Sprintf("it is an artifact (%s) and not an image", document.Kind())}
+		}
 		request.kind, request.reference = "blobs", document.Config.Digest.String()
 		return checkConfig(ctx, from, request, architecture)
 	}
+	// An amd64 node can run a 386 image, but takes that only if the index offers no amd64 one.
+	native := func(child ocispec.Descriptor) bool {
+		return child.Platform != nil && child.Platform.Architecture == architecture
+	}
+	if slices.ContainsFunc(document.Manifests, native) {
+		document.Manifests = slices.DeleteFunc(document.Manifests, func(child ocispec.Descriptor) bool { return !native(child) })
+	}
 	for _, child := range document.Manifests {
-		if depth == catalog.MaxIndexDepth || child.Platform != nil && !catalog.RunsOn(*child.Platform, architecture) {
+		if depth == oci.MaxIndexDepth || oci.IsAttestation(child) || child.Platform != nil && !catalog.RunsOn(*child.Platform, architecture) {
 			continue
 		}
 		request.reference = child.Digest.String()
@@ -137,7 +146,7 @@ func (c *Client) readDocument(ctx context.Context, request documentRequest, into
 		if response.StatusCode != http.StatusOK {
 			return registryRefusal(location, response)
 		}
-		if err := json.NewDecoder(io.LimitReader(response.Body, catalog.MaxDocumentSize)).Decode(into); err != nil {
+		if err := json.NewDecoder(io.LimitReader(response.Body, oci.MaxDocumentSize)).Decode(into); err != nil {
 			return httpio.Permanent(fmt.Errorf("%s %w (%w)", c.URL(), ErrNotRepo, err))
 		}
 		return nil

@@ -250,6 +250,16 @@ components:
               archive: {type: string}
               pending: {type: boolean, description: "True while the archive is not yet indexed, and false if the image cannot be served"}
               reason: {type: string}
+        artifacts:
+          type: array
+          description: Charts, signatures and whatever else the extras hold besides images
+          items:
+            type: object
+            required: [name, archive, manifest]
+            properties:
+              name: {type: string}
+              archive: {type: string}
+              manifest: {$ref: "#/components/schemas/Descriptor"}
     Image:
       type: object
       required: [name, id, platform, group, archive, manifest, originalManifest, config, layers]

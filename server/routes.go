@@ -54,6 +54,7 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 	get(telemetry.RouteBlob, "/v2/{name:.+}/blobs/{digest}", images.Blob)
 	get(telemetry.RouteManifest, "/v2/{name:.+}/manifests/{reference}", images.Manifest)
 	get(telemetry.RouteRegistry, "/v2/{name:.+}/tags/list", images.Tags)
+	get(telemetry.RouteRegistry, "/v2/{name:.+}/referrers/{digest}", images.Referrers)
 	get(telemetry.RouteRegistry, "/v2/_catalog", images.Repositories)
 	get(telemetry.RouteRegistry, "/v2{slash:/?}", images.Ping)
 	add(telemetry.RouteRegistry, "/v2{rest:(?s:/.*)?}", images.Unsupported)

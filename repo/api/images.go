@@ -13,6 +13,16 @@ type Images struct {
 	Images []Image `json:"images"`
 	// Unavailable lists the release's images that are not in Images, and why.
 	Unavailable []UnavailableImage `json:"unavailable"`
+	// Artifacts is what the extras hold besides images, sorted by name.
+	Artifacts []Artifact `json:"artifacts,omitempty"`
+}
+
+// Artifact is a Helm chart, a signature or anything else in a registry that is not an image.
+type Artifact struct {
+	// Name is the full name. A referrer without a tag is named by its digest.
+	Name     string             `json:"name"`
+	Archive  string             `json:"archive"`
+	Manifest ocispec.Descriptor `json:"manifest"`
 }
 
 // Image is one tagged image.

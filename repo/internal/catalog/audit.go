@@ -15,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
 )
@@ -52,7 +53,7 @@ func Audit(ctx context.Context, archive io.Reader, architecture string) (Finding
 		return Findings{}, err
 	}
 	findings := Findings{Whole: map[string]digest.Digest{}, Broken: map[string]string{}, Blobs: len(a.byDigest), Faults: a.fileFaults()}
-	findings.Unnamed = a.unnamed(saved, architecture)
+	findings.Unnamed = a.unnamed(saved, architecture, nil)
 	for _, image := range saved {
 		if err := a.check(&image, entries); err != nil {
 			findings.Broken[image.name] = err.Error()
@@ -84,7 +85,7 @@ func (a *auditor) keep(file *scan.Member) (*member, error) {
 	switch {
 	case kept.compressed():
 		diffID = decodedDigest(&memberReader{member: file}, format)
-	case format == scan.Other && kept.size <= MaxDocumentSize:
+	case format == scan.Other && kept.size <= oci.MaxDocumentSize:
 		if int64(len(a.documents))+kept.size > maxAuditDocuments {
 			return nil, fmt.Errorf("%w: its manifests and configs take more than %d MiB; split it", scan.ErrUnsupported, maxAuditDocuments>>20)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
@@ -82,7 +83,7 @@ func TestArchivesThatAreRefused(t *testing.T) {
 	for message, members := range map[string][]repotest.File{
 		"not an image archive":          {{Path: "notes.txt", Data: []byte("hello")}},
 		"manifest.json: invalid":        {{Path: "manifest.json", Data: []byte("<html>")}},
-		"the limit is":                  {{Path: "manifest.json", Data: bytes.Repeat([]byte(" "), MaxDocumentSize+1)}},
+		"the limit is":                  {{Path: "manifest.json", Data: bytes.Repeat([]byte(" "), oci.MaxDocumentSize+1)}},
 		"lacks manifest.json":           {{Path: "manifest.json", Link: "loop"}, {Path: "loop", Link: "manifest.json"}},
 		"none of its images has a name": {{Path: "manifest.json", Data: []byte(`[{"Config":"c"}]`)}},
 	} {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -12,17 +13,18 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
 )
 
 const (
-	// MaxDocumentSize bounds a manifest, an index and a config. Real ones are a few KiB.
-	MaxDocumentSize = 8 << 20
-	maxLinkHops     = 16
+	maxLinkHops = 16
 	// assumedRatio estimates the unpacked size of a compressed layer that does not record it.
 	assumedRatio = 3
 )
+
+var errAbsent = errors.New("the archive lacks")
 
 // member is one regular file of the archive.
 type member struct {
@@ -115,7 +117,7 @@ func (c *contents) atPath(name string) (*member, error) {
 		found = c.byPath[target]
 	}
 	if found == nil {
-		return nil, fmt.Errorf("the archive lacks %s", name)
+		return nil, fmt.Errorf("%w %s", errAbsent, name)
 	}
 	stem, _, _ := strings.Cut(strings.TrimPrefix(path.Base(name), "sha256:"), ".")
 	if claimed := digest.NewDigestFromEncoded(digest.SHA256, stem); claimed.Validate() == nil && claimed != found.digest {
@@ -135,18 +137,32 @@ func layoutPath(blob digest.Digest) string {
 	return "blobs/" + strings.Replace(string(blob), ":", "/", 1)
 }
 
-func readJSON[T any](c *contents, document *member) (value T, err error) {
+func (c *contents) readDocument(document *member) ([]byte, error) {
 	switch {
-	case document.size > MaxDocumentSize:
-		return value, fmt.Errorf("it has %d bytes and the limit is %d", document.size, MaxDocumentSize)
+	case document.size > oci.MaxDocumentSize:
+		return nil, fmt.Errorf("it has %d bytes and the limit is %d", document.size, oci.MaxDocumentSize)
 	case document.format != scan.Other || len(document.blob.Spans) == 0:
-		return value, fmt.Errorf("%s is not JSON", document.digest)
+		return nil, fmt.Errorf("%s is not JSON", document.digest)
 	}
 	text := make([]byte, document.size)
-	if _, err := c.cache.ReadAt(text, document.blob.Spans[0].Offset); err != nil {
+	_, err := c.cache.ReadAt(text, document.blob.Spans[0].Offset)
+	return text, err
+}
+
+func readJSON[T any](c *contents, document *member) (value T, err error) {
+	text, err := c.readDocument(document)
+	if err != nil {
 		return value, err
 	}
 	return value, json.Unmarshal(text, &value)
+}
+
+func (c *contents) readManifest(document *member) (oci.Manifest, error) {
+	text, err := c.readDocument(document)
+	if err != nil {
+		return oci.Manifest{}, err
+	}
+	return oci.ParseManifest(text)
 }
 
 // gzipTrailer keeps a gzip stream's last four bytes: its decoded length, modulo 4 GiB.

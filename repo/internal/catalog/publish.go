@@ -65,9 +65,17 @@ func (c *Catalog) addLayer(member *member, diffID digest.Digest) api.Layer {
 	layer.Original = layer.Blob
 	if member.format == scan.Tar {
 		layer.Original = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: member.digest, Size: member.size}
-		c.Blobs[member.digest] = Entry{Blob: splice.Blob{Digest: member.digest, Size: member.size}, DecodedFrom: member.blob.Digest}
+		c.addOriginal(member)
 	}
 	return layer
+}
+
+// addOriginal serves a member's own bytes. Those of a tar are decoded from its zstd form.
+func (c *Catalog) addOriginal(member *member) {
+	c.addBlob(member.blob, "")
+	if member.format == scan.Tar {
+		c.Blobs[member.digest] = Entry{Blob: splice.Blob{Digest: member.digest, Size: member.size}, DecodedFrom: member.blob.Digest}
+	}
 }
 
 func (c *Catalog) addBlob(blob splice.Blob, mediaType string) ocispec.Descriptor {

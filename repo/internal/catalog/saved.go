@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -13,14 +12,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 )
 
-const (
-	dockerManifestFile = "manifest.json"
-	nameAnnotation     = "io.containerd.image.name"
-	// MaxIndexDepth bounds how deep indexes may be nested.
-	MaxIndexDepth = 4
-)
+const dockerManifestFile = "manifest.json"
 
 // These errors describe an archive that is intact, but was probably saved the wrong way.
 var (
@@ -28,17 +23,24 @@ var (
 	ErrNoNames  = errors.New("none of its images has a name")
 )
 
+var (
+	errNotImage = errors.New("it is an artifact and not an image")
+	errTooDeep  = fmt.Errorf("its indexes are nested more than %d deep", oci.MaxIndexDepth)
+)
+
 // savedImage is one name in an archive, with the members that it leads to.
 type savedImage struct {
 	name  string
 	fault error
+	// entry is the name's entry in index.json, if it has one.
+	entry ocispec.Descriptor
 
 	config *member
 	layers []*member
 	// documents holds the archive's own manifest and then any indexes above it. Archives
 	// without index.json have none.
 	documents []document
-	manifest  ocispec.Manifest
+	manifest  oci.Manifest
 
 	platform ocispec.Platform
 	diffIDs  []digest.Digest
@@ -54,7 +56,7 @@ func (c *contents) savedImages(architecture string) ([]savedImage, error) {
 	if !c.has(ocispec.ImageIndexFile) && !c.has(dockerManifestFile) {
 		return nil, ErrNoImages
 	}
-	index, err := readFile[ocispec.Index](c, ocispec.ImageIndexFile)
+	tops, err := c.indexEntries()
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +82,12 @@ func (c *contents) savedImages(architecture string) ([]savedImage, error) {
 			images = append(images, image)
 		}
 	}
-	for _, top := range preferring(architecture, index.Manifests) {
-		if name := nameOf(top); name != "" {
-			add(name, func(image *savedImage) error { return c.loadDescriptor(image, top, architecture, 0) })
+	for _, top := range preferring(architecture, tops) {
+		if name := oci.NameOf(top); name != "" {
+			add(name, func(image *savedImage) error {
+				image.entry = top
+				return c.loadDescriptor(image, top, architecture, 0)
+			})
 		}
 	}
 	for _, entry := range entries {
@@ -90,7 +95,7 @@ func (c *contents) savedImages(architecture string) ([]savedImage, error) {
 			add(name, func(image *savedImage) error { return c.loadEntry(image, entry) })
 		}
 	}
-	if len(images) == 0 && len(index.Manifests)+len(entries) > 0 {
+	if len(images) == 0 && len(tops)+len(entries) > 0 {
 		return nil, ErrNoNames
 	}
 	return images, nil
@@ -111,12 +116,10 @@ func readFile[T any](c *contents, name string) (value T, err error) {
 	return value, nil
 }
 
-func nameOf(top ocispec.Descriptor) string {
-	// Docker puts only the tag in the OCI annotation; skopeo puts the whole name there.
-	if reference := top.Annotations[ocispec.AnnotationRefName]; strings.ContainsAny(reference, "/:") {
-		return cmp.Or(top.Annotations[nameAnnotation], reference)
-	}
-	return top.Annotations[nameAnnotation]
+// indexEntries returns the entries of index.json, under the names that a registry would give them.
+func (c *contents) indexEntries() ([]ocispec.Descriptor, error) {
+	index, err := readFile[ocispec.Index](c, ocispec.ImageIndexFile)
+	return withRegistryNames(index.Manifests), err
 }
 
 // preferring moves the manifests for architecture to the front, and drops attestations.
@@ -126,7 +129,7 @@ func preferring(architecture string, manifests []ocispec.Descriptor) []ocispec.D
 		switch platform := manifest.Platform; {
 		case platform == nil || platform.OS == "linux" && platform.Architecture == architecture:
 			matching = append(matching, manifest)
-		case platform.OS != "unknown":
+		case !oci.IsAttestation(manifest):
 			others = append(others, manifest)
 		}
 	}
@@ -142,24 +145,40 @@ func (c *contents) loadDescriptor(image *savedImage, descriptor ocispec.Descript
 	if !types.MediaType(descriptor.MediaType).IsIndex() {
 		return c.loadManifest(image, file)
 	}
-	if depth == MaxIndexDepth {
-		return fmt.Errorf("its indexes are nested more than %d deep", MaxIndexDepth)
+	if depth == oci.MaxIndexDepth {
+		return errTooDeep
 	}
 	index, err := readJSON[ocispec.Index](c, file)
 	if err != nil {
 		return fmt.Errorf("its index: %w", err)
 	}
 	for _, child := range preferring(architecture, index.Manifests) {
-		if c.has(layoutPath(child.Digest)) {
+		if c.has(layoutPath(child.Digest)) && !c.isArtifact(child) {
 			return c.loadDescriptor(image, child, architecture, depth+1)
 		}
+	}
+	if len(index.Manifests) == 0 || slices.ContainsFunc(preferring(architecture, index.Manifests), c.isArtifact) {
+		return errNotImage
 	}
 	return errors.New("the archive holds none of its platforms")
 }
 
+// isArtifact reports whether the archive holds a manifest, and it is not that of an image.
+func (c *contents) isArtifact(descriptor ocispec.Descriptor) bool {
+	file := c.byDigest[descriptor.Digest]
+	if file == nil {
+		return false
+	}
+	manifest, err := c.readManifest(file)
+	return err == nil && !manifest.IsIndex() && !manifest.IsImage()
+}
+
 func (c *contents) loadManifest(image *savedImage, file *member) (err error) {
-	if image.manifest, err = readJSON[ocispec.Manifest](c, file); err != nil {
+	if image.manifest, err = c.readManifest(file); err != nil {
 		return fmt.Errorf("its manifest: %w", err)
+	}
+	if !image.manifest.IsImage() {
+		return errNotImage
 	}
 	if image.config, err = c.withDigest(image.manifest.Config.Digest); err != nil {
 		return err

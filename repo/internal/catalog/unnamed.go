@@ -5,11 +5,13 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 )
 
-// unnamed returns the IDs of the images that the archive lists under no name. The result is never nil.
-func (c *contents) unnamed(named []savedImage, architecture string) []digest.Digest {
+// unnamed returns the IDs of the images that the archive lists under no name, and that are not
+// served by their digests either. The result is never nil.
+func (c *contents) unnamed(named []savedImage, architecture string, served map[digest.Digest]Entry) []digest.Digest {
 	ids := []digest.Digest{}
 	add := func(id digest.Digest) {
 		isNamed := slices.ContainsFunc(named, func(image savedImage) bool { return image.config != nil && image.config.digest == id })
@@ -18,10 +20,10 @@ func (c *contents) unnamed(named []savedImage, architecture string) []digest.Dig
 		}
 	}
 	// savedImages has already reported any fault in these two files.
-	index, _ := readFile[ocispec.Index](c, ocispec.ImageIndexFile)
+	tops, _ := c.indexEntries()
 	entries, _ := readFile[tarball.Manifest](c, dockerManifestFile)
-	for _, top := range preferring(architecture, index.Manifests) {
-		if nameOf(top) != "" {
+	for _, top := range preferring(architecture, tops) {
+		if oci.NameOf(top) != "" || served[top.Digest].MediaType != "" {
 			continue
 		}
 		var image savedImage

@@ -9,6 +9,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -22,9 +24,20 @@ type layoutInput struct {
 	stamp string
 }
 
+// withoutHidden lists no hidden files. Pull and rsync keep the files that they are writing in those.
+type withoutHidden struct{ fs.FS }
+
+func (w withoutHidden) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(w.FS, name)
+	return slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), ".") }), err
+}
+
+func (w withoutHidden) ReadLink(name string) (string, error)   { return fs.ReadLink(w.FS, name) }
+func (w withoutHidden) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(w.FS, name) }
+
 // Layout returns the OCI layout in dir as an archive, and the size of its files.
 func Layout(dir string) (archive Archive, size int64, err error) {
-	layout := layoutInput{dir: os.DirFS(dir)}
+	layout := layoutInput{dir: withoutHidden{os.DirFS(dir)}}
 	listing := sha256.New()
 	err = fs.WalkDir(layout.dir, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

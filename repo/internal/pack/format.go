@@ -33,12 +33,16 @@ type Origin struct {
 	Size    int64  `json:"size"`
 	// Stamp differs whenever the archive's bytes may have changed.
 	Stamp string `json:"stamp"`
+	// Extra marks an archive that is served with its artifacts.
+	Extra bool `json:"-"`
 }
 
 // Index is the JSON document near the end of a pack.
 type Index struct {
 	Origin Origin `json:"origin"`
 	catalog.Catalog
+
+	dataSize int64
 }
 
 // trailer ends a pack, in little-endian order.
@@ -79,6 +83,7 @@ func decodeIndex(file io.ReaderAt, size int64) (index Index, err error) {
 	if checksum(text) != end.IndexCRC || json.Unmarshal(text, &index) != nil || !index.consistent(dataSize) {
 		return index, fmt.Errorf("%w: it was altered", ErrDamaged)
 	}
+	index.dataSize = dataSize
 	return index, nil
 }
 

@@ -22,6 +22,7 @@ var sampleIndex = Index{
 		"zstd":  {Blob: splice.Blob{Size: 60, Spans: []splice.Span{{Cached: true, Offset: 90, Length: 10}, {Offset: 950, Length: 50}}}},
 		"plain": {Blob: splice.Blob{Size: 200}, DecodedFrom: "zstd"},
 	}},
+	dataSize: dataSize,
 }
 
 func decodePack(tail []byte) (Index, error) {

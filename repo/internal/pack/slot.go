@@ -46,6 +46,9 @@ func (s Slot) Open(origin Origin) (*Pack, error) {
 	if pack.Origin.Stamp != origin.Stamp || pack.Origin.Size != origin.Size {
 		return nil, errors.Join(ErrStale, pack.Close())
 	}
+	if err := pack.checkRevision(origin); err != nil {
+		return nil, errors.Join(err, pack.Close())
+	}
 	now := time.Now()
 	_ = os.Chtimes(s.stem+lockSuffix, now, now) // a read-only cache is still of use
 	return pack, nil

@@ -107,6 +107,9 @@ func (m *Member) Format() (Format, error) {
 		}
 		start = append(start, piece.Data[:min(len(piece.Data), tarBlockSize-len(start))]...)
 	}
+	if len(start) == 0 {
+		return Tar, nil // Some builders write a layer without files as no bytes at all.
+	}
 	return sniff(start), nil
 }
 

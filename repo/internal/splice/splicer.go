@@ -68,7 +68,10 @@ func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 			return Blob{}, err
 		}
 		if len(s.head) == 0 {
-			return blob.finish(), nil
+			if blob.blob.Size == 0 { // containerd refuses a blob of no bytes, so an empty layer is an empty frame.
+				err = blob.addCached(append(frameHeader(0, noDictionary), emptyLastBlock...))
+			}
+			return blob.finish(), err
 		}
 		if err := s.writeFrame(blob, layer, seamWindow); err != nil {
 			return Blob{}, err
