@@ -11,14 +11,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/blobread"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
@@ -34,20 +37,31 @@ const maxRetryInterval = 5 * time.Minute
 // archive is one image archive and the state of its index.
 type archive struct {
 	api.Archive
-	indexer      *Indexer
-	input        input.Archive
+	indexer *Indexer
+	input   input.Archive
+	// source names the ISO or directory that holds the archive. It is empty for an extra.
+	source string
+	// file is the archive's own file, if the indexer has opened one.
+	file         io.Closer
 	release      string
 	kind         api.Kind
 	architecture string
 
 	names     atomic.Pointer[nameTable]
 	bytesDone atomic.Int64
+	// workers are the archive's goroutines. They end with ctx.
+	workers sync.WaitGroup
+	ctx     context.Context
+	stop    context.CancelFunc
 
 	// The indexer's lock guards the rest.
 	started bool
 	state   api.IndexState
 	pack    *pack.Pack
+	slot    pack.Slot
 	failure *ArchiveError
+	// altered holds the blobs of pack whose bytes in the archive have gone wrong.
+	altered map[digest.Digest]*blobread.AlteredError
 	// awaited is set while a request waits for this archive's index.
 	awaited bool
 	// decoding is set once the archive holds the cache's lock and is being read.
@@ -59,10 +73,9 @@ type archive struct {
 // keepIndexed indexes the archive, and does so again whenever the index turns out to be damaged.
 func (a *archive) keepIndexed(ctx context.Context) {
 	x := a.indexer
-	retry := backoff.NewExponentialBackOff()
-	retry.InitialInterval, retry.MaxInterval = 2*time.Second, maxRetryInterval
+	retry := newBackOff()
 	var damaged *pack.Pack
-	for {
+	for ctx.Err() == nil {
 		loaded, err := a.load(ctx, damaged)
 		if err == nil {
 			a.publish(loaded)
@@ -86,6 +99,12 @@ func (a *archive) keepIndexed(ctx context.Context) {
 	}
 }
 
+func newBackOff() backoff.BackOff {
+	retry := backoff.NewExponentialBackOff()
+	retry.InitialInterval, retry.MaxInterval = 2*time.Second, maxRetryInterval
+	return retry
+}
+
 func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, error) {
 	sample, stamp, err := a.input.Identify(ctx)
 	if err != nil {
@@ -95,13 +114,14 @@ func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, err
 	// Two ISOs often hold the same archive. Their stamps differ, so each needs a slot of its own.
 	key := sha256.Sum256(fmt.Appendf(sample, "\n%s\n%d\n%s\n%s\n%s", origin.Archive, a.Size, a.architecture, a.release, a.kind))
 	slot := pack.NewSlot(a.indexer.cacheDir, fmt.Sprintf("%x", key[:16]))
+	a.indexer.update(func() { a.slot = slot })
 	if damaged == nil {
 		cached, err := slot.Open(origin)
 		if err == nil {
 			return cached, nil
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
-			a.indexer.log.Warn("indexing again", "archive", a.Path, "reason", err)
+			a.indexer.update(func() { a.noteRebuild(err) })
 		}
 	}
 	if err := a.indexer.takeTurn(ctx, a, splice.Memory(scan.Window(sample))); err != nil {
@@ -174,10 +194,20 @@ func (a *archive) fail(err error) *ArchiveError {
 func (a *archive) discard(damaged *pack.Pack, reason error) {
 	a.indexer.update(func() {
 		if a.pack == damaged {
-			a.indexer.log.Warn("indexing again", "archive", a.Path, "reason", reason)
-			a.state, a.pack = api.IndexPending, nil
+			a.noteRebuild(reason)
+			a.state, a.pack, a.altered = api.IndexPending, nil, nil
 		}
 	})
+}
+
+// noteRebuild records why a pack is built again. The caller holds the indexer's lock.
+func (a *archive) noteRebuild(reason error) {
+	x := a.indexer
+	x.log.Warn("indexing again", "archive", a.Path, "reason", reason)
+	if errors.Is(reason, pack.ErrDamaged) {
+		x.damage.InCache++
+		x.damage.LastInCache = fmt.Sprintf("%s: %v", a.Path, reason)
+	}
 }
 
 // imageFault explains why an indexed archive does not yield one of its names.

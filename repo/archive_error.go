@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/blobread"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalog"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
@@ -38,3 +41,20 @@ func (e *ArchiveError) Error() string {
 }
 
 func (e *ArchiveError) Unwrap() error { return e.Err }
+
+// alteredFault names the ISO too, since that is the file to replace.
+func (a *archive) alteredFault(altered *blobread.AlteredError) error {
+	fault := &ArchiveError{Path: a.Path, Err: altered}
+	if a.source == "" {
+		return fault
+	}
+	return fmt.Errorf("%s: %w", a.source, fault)
+}
+
+// damage describes one of the archive's altered blobs, or is empty. The caller holds the indexer's lock.
+func (a *archive) damage() string {
+	if len(a.altered) == 0 {
+		return ""
+	}
+	return a.alteredFault(a.altered[slices.Min(slices.Collect(maps.Keys(a.altered)))]).Error()
+}

@@ -14,7 +14,8 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 )
 
-// Blob is an open layer, config or manifest. It is for one goroutine, which must close it.
+// Blob is an open layer, config or manifest. It is for one goroutine, which must close it. Its
+// bytes are checked as they are read: damage in the archive or the cache makes a read fail.
 type Blob struct {
 	Digest digest.Digest
 	Size   int64
@@ -129,10 +130,75 @@ func (a *archive) openBlob(ctx context.Context, indexed *pack.Pack, entry catalo
 	if err != nil {
 		return nil, err
 	}
+	spans.OnError = func(err error) error { return a.readFailed(indexed, err) }
+	if err := a.recheck(spans, stored.Digest); err != nil {
+		return nil, errors.Join(err, spans.Close())
+	}
 	blob := &Blob{Digest: entry.Digest, Size: entry.Size, MediaType: entry.MediaType, content: spans}
 	if entry.DecodedFrom != "" {
 		blob.content = a.indexer.decoders.Decode(a.indexer.ctx, spans, stored)
 	}
 	blob.cursor = io.NewSectionReader(blob.content, 0, blob.Size)
 	return blob, nil
+}
+
+// readFailed acts on the damage that a read has met, and returns the error for the reader.
+func (a *archive) readFailed(indexed *pack.Pack, err error) error {
+	if errors.Is(err, pack.ErrDamaged) {
+		a.discard(indexed, err)
+	}
+	altered, found := errors.AsType[*blobread.AlteredError](err)
+	if !found {
+		return err
+	}
+	x := a.indexer
+	x.update(func() {
+		if a.pack != indexed || a.altered[altered.Blob] != nil || a.ctx.Err() != nil {
+			return
+		}
+		if a.altered == nil {
+			a.altered = map[digest.Digest]*blobread.AlteredError{}
+		}
+		a.altered[altered.Blob] = altered
+		x.damage.InSources++
+		x.log.Error("a layer cannot be served", "error", a.alteredFault(altered))
+		a.workers.Go(func() { a.awaitRepair(indexed, altered) })
+	})
+	return a.alteredFault(altered)
+}
+
+// recheck fails if a blob was found altered and still is, so that it is refused with the cause and
+// not cut short again. The archive is not indexed anew, since that would lose its other images too.
+func (a *archive) recheck(spans *blobread.Spans, blob digest.Digest) error {
+	altered := a.alteredBlob(blob)
+	if altered == nil {
+		return nil
+	}
+	if _, err := spans.ReadAt(make([]byte, 1), altered.Offset); err != nil {
+		return err
+	}
+	a.indexer.update(func() { delete(a.altered, blob) })
+	a.indexer.log.Info("a damaged layer reads correctly again", "archive", a.Path, "layer", blob)
+	return nil
+}
+
+// awaitRepair opens an altered blob from time to time, so that a repair shows even if no client asks.
+func (a *archive) awaitRepair(indexed *pack.Pack, altered *blobread.AlteredError) {
+	for retry := newBackOff(); ; {
+		ctx, cancel := context.WithTimeout(a.ctx, retry.NextBackOff())
+		err := a.indexer.await(ctx, func() bool { return a.altered[altered.Blob] != altered })
+		cancel()
+		if err == nil || a.ctx.Err() != nil {
+			return
+		}
+		if blob, err := a.openBlob(a.ctx, indexed, indexed.Blobs[altered.Blob]); err == nil {
+			_ = blob.Close() // It was only read.
+		}
+	}
+}
+
+func (a *archive) alteredBlob(blob digest.Digest) *blobread.AlteredError {
+	a.indexer.mu.Lock()
+	defer a.indexer.mu.Unlock()
+	return a.altered[blob]
 }

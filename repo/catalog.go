@@ -74,7 +74,7 @@ func (c *Catalog) Status() []api.ArchiveStatus {
 	defer c.indexer.mu.Unlock()
 	statuses := make([]api.ArchiveStatus, len(c.archives))
 	for i, a := range c.archives {
-		statuses[i] = api.ArchiveStatus{Path: a.Path, Group: a.Group, State: a.state, BytesDone: min(a.bytesDone.Load(), a.Size), Size: a.Size}
+		statuses[i] = api.ArchiveStatus{Path: a.Path, Group: a.Group, State: a.state, BytesDone: min(a.bytesDone.Load(), a.Size), Size: a.Size, Damage: a.damage()}
 		if a.pack != nil {
 			statuses[i].CacheBytes = a.pack.Size()
 		}

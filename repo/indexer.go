@@ -5,17 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/localfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/blobread"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 )
 
 // Indexer indexes archives into one cache directory, within one memory budget.
@@ -25,15 +26,23 @@ type Indexer struct {
 	// decoders bounds the memory of the requests that decode a layer on the fly.
 	decoders *blobread.Decoders
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	ctx  context.Context
+	stop context.CancelFunc
 
 	mu sync.Mutex
 	// changed is closed and replaced whenever an archive's state changes.
 	changed  chan struct{}
 	archives []*archive
-	extras   []io.Closer
+	damage   Damage
+}
+
+// Damage counts what an Indexer has found wrong since it was made.
+type Damage struct {
+	// InCache counts the damaged indexes, which are built again. LastInCache describes the latest.
+	InCache     int64
+	LastInCache string
+	// InSources counts the layers whose bytes in an ISO or an extra were no longer the indexed ones.
+	InSources int64
 }
 
 // NewIndexer returns an Indexer that keeps its indexes under cacheDir, or under
@@ -56,12 +65,25 @@ func NewIndexer(cacheDir string, log *slog.Logger) *Indexer {
 // CacheDir is where the indexes are kept.
 func (x *Indexer) CacheDir() string { return x.cacheDir }
 
+// Damage reports what has been found wrong so far.
+func (x *Indexer) Damage() Damage {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.damage
+}
+
+// Join is [Catalog.Join] for any number of catalogs, which may be none.
+func (x *Indexer) Join(catalogs ...*Catalog) *Catalog {
+	return (&Catalog{indexer: x}).Join(catalogs...)
+}
+
 // Catalog returns the catalog of a release's images. Indexing begins at its first use.
 func (x *Indexer) Catalog(release *Release) *Catalog {
 	source, catalog := release.Source(), &Catalog{indexer: x}
 	for _, listed := range release.Info().Archives {
 		catalog.archives = append(catalog.archives, x.add(&archive{
 			Archive:      listed,
+			source:       source.Name(),
 			release:      release.Version(),
 			kind:         release.Info().Kind,
 			architecture: release.Info().Architecture,
@@ -86,8 +108,7 @@ func (x *Indexer) ExtraCatalog(path, architecture string) (*Catalog, error) {
 		if err != nil {
 			return nil, err
 		}
-		x.update(func() { x.extras = append(x.extras, file) })
-		extra.input, extra.Size = input.Standalone(file), file.Size()
+		extra.file, extra.input, extra.Size = file, input.Standalone(file), file.Size()
 	}
 	return &Catalog{indexer: x, archives: []*archive{x.add(extra)}}, nil
 }
@@ -99,18 +120,55 @@ func IsLayout(path string) bool {
 }
 
 // Close stops indexing and releases the cache. Blobs that are open stay readable.
-func (x *Indexer) Close() error {
-	x.update(x.stop) // Stopping under the lock means that no worker can start during the wait.
-	x.workers.Wait()
-	var err error
-	for _, file := range x.extras {
-		err = errors.Join(err, file.Close())
+func (x *Indexer) Close() (err error) {
+	var archives []*archive
+	x.update(func() {
+		x.stop() // Stopping under the lock means that no worker can start during the wait.
+		archives = slices.Clone(x.archives)
+	})
+	for _, a := range archives {
+		err = errors.Join(err, a.close())
 	}
 	return err
 }
 
+// Remove is for a catalog whose files are gone for good. It stops their indexing, closes them, and
+// deletes the indexes that no other catalog of x uses. Blobs that are open stay readable, and later
+// lookups fail with a temporary *ArchiveError.
+func (x *Indexer) Remove(catalog *Catalog) (err error) {
+	for _, a := range catalog.archives {
+		retire := func() {
+			a.stop()
+			a.state, a.pack, a.altered = api.IndexFailed, nil, nil
+			a.failure = &ArchiveError{Path: a.Path, Err: errors.New("it is no longer served"), Temporary: true}
+		}
+		x.update(retire)
+		err = errors.Join(err, a.close())
+		var shared bool
+		x.update(func() {
+			retire() // The worker may have changed the state as it ended.
+			x.archives = slices.DeleteFunc(x.archives, func(other *archive) bool { return other == a })
+			shared = slices.ContainsFunc(x.archives, func(other *archive) bool { return other.slot == a.slot })
+		})
+		if !shared && a.slot != (pack.Slot{}) {
+			_ = a.slot.Remove() // A cache that is busy or read-only keeps the index, for `cache prune`.
+		}
+	}
+	return err
+}
+
+// close waits for the workers of an archive that has been stopped, and closes its file.
+func (a *archive) close() error {
+	a.workers.Wait()
+	if a.file == nil {
+		return nil
+	}
+	return a.file.Close()
+}
+
 func (x *Indexer) add(a *archive) *archive {
 	a.indexer, a.state = x, api.IndexPending
+	a.ctx, a.stop = context.WithCancel(x.ctx)
 	a.names.Store(newNameTable(a.Images))
 	x.update(func() { x.archives = append(x.archives, a) })
 	return a

@@ -14,9 +14,9 @@ const indexingMemory = 256 << 20
 // start begins indexing the archives that have not begun. The caller holds the lock.
 func (x *Indexer) start(archives []*archive) {
 	for _, a := range archives {
-		if !a.started && x.ctx.Err() == nil {
+		if !a.started && a.ctx.Err() == nil {
 			a.started = true
-			x.workers.Go(func() { a.keepIndexed(x.ctx) })
+			a.workers.Go(func() { a.keepIndexed(a.ctx) })
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 	"sync"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/rangefile"
@@ -42,6 +43,9 @@ func (f *File) Size() int64 { return f.handle.Size }
 
 // Stamp is StampOf for the file as it was opened.
 func (f *File) Stamp() string { return StampOf(f.handle.Info) }
+
+// SameAs reports whether both were opened from one file, whatever has been written to it since.
+func (f *File) SameAs(other *File) bool { return os.SameFile(f.handle.Info, other.handle.Info) }
 
 // Check returns a readerr.ErrChanged once the open file has been written to.
 func (f *File) Check() error { return f.handle.CheckUnchanged() }

@@ -67,6 +67,10 @@ type ChecksumStatus struct {
 type CacheStatus struct {
 	Dir   string `json:"dir"`
 	Bytes int64  `json:"bytes"`
+	// Repairs counts the indexes that were found damaged since the server started. Each is built again.
+	Repairs int64 `json:"repairs,omitempty"`
+	// LastDamage describes the latest of those.
+	LastDamage string `json:"lastDamage,omitempty"`
 }
 
 // IndexState is an archive's place on the way to being served.
@@ -90,4 +94,7 @@ type ArchiveStatus struct {
 	Size       int64  `json:"size"`
 	CacheBytes int64  `json:"cacheBytes"`
 	Error      string `json:"error,omitempty"`
+	// Damage is set while bytes of the archive differ from what they were when it was indexed. The
+	// layers that hold them are refused, and the others are served.
+	Damage string `json:"damage,omitempty"`
 }

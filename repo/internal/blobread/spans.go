@@ -1,27 +1,50 @@
 // Package blobread reads the bytes of an indexed blob: from its spans in the archive and the
-// cache, and for a plain layer by decoding those.
+// cache, and for a plain layer by decoding those. It checks them on the way.
 package blobread
 
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"slices"
+	"sync"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
+	"github.com/opencontainers/go-digest"
+
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/pack"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
 )
 
-// Spans reads a blob whose bytes lie partly in the archive and partly in the cache.
+const chunkSize = splice.SumSize
+
+var chunkBuffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
+// AlteredError reports bytes of the archive that differ from what they were when it was indexed.
+type AlteredError struct {
+	Blob digest.Digest
+	// Offset is a place in the blob at which a read fails for as long as the damage lasts.
+	Offset int64
+}
+
+func (e *AlteredError) Error() string {
+	return fmt.Sprintf("the bytes of layer %s have changed since it was indexed", e.Blob)
+}
+
+// Spans reads a blob whose bytes lie partly in the archive and partly in the cache. Wrong bytes end
+// a read with pack.ErrDamaged if they are in the cache, and with an *AlteredError if not.
 type Spans struct {
-	spans          []splice.Span
-	cache, archive isotool.File
-	// at is the index of the span that was read last, and start is its offset in the blob. Reads
-	// mostly go forward, so the search for a span resumes there.
-	at    int
-	start int64
+	// OnError, if set, is given the error of each read, and returns the one that the caller gets.
+	OnError func(error) error
+
+	files files
+	blob  splice.Blob
+	memo  *pack.Memo
+
+	buffer *[chunkSize]byte
+	// chunk is the checked content of buffer, and chunkAt its offset in the blob.
+	chunk   []byte
+	chunkAt int64
 }
 
 // OpenSpans opens the files that a blob lies in. A damaged cache is pack.ErrDamaged.
@@ -30,58 +53,107 @@ func OpenSpans(ctx context.Context, from input.Archive, indexed *pack.Pack, blob
 	if err != nil {
 		return nil, err
 	}
-	reader := &Spans{spans: blob.Spans, cache: cache}
+	r := &Spans{files: files{spans: blob.Spans, cache: cache}, blob: blob, memo: indexed.Memo(blob.Digest)}
 	if slices.ContainsFunc(blob.Spans, func(span splice.Span) bool { return !span.Cached }) {
-		if reader.archive, err = from.Open(ctx); err != nil {
+		r.files.archive, err = from.Open(ctx)
+		if err != nil {
 			return nil, errors.Join(err, cache.Close())
 		}
+	} else if blob.Size > 0 && blob.Size <= chunkSize {
+		// A manifest or a config is read before its answer begins, so that damage only delays it.
+		if _, err := r.chunkFrom(0); err != nil {
+			return nil, errors.Join(err, r.Close())
+		}
 	}
-	return reader, nil
+	return r, nil
 }
 
 // ReadAt implements io.ReaderAt for a range that lies within the blob.
-func (r *Spans) ReadAt(p []byte, off int64) (int, error) {
-	n, err := r.eachPart(off, int64(len(p)), func(file isotool.File, offset, length int64) (int64, error) {
-		n, err := io.ReadFull(io.NewSectionReader(file, offset, length), p[:length])
-		p = p[n:]
-		return int64(n), err
-	})
-	return int(n), err
+func (r *Spans) ReadAt(p []byte, off int64) (n int, err error) {
+	for n < len(p) {
+		chunk, err := r.chunkFrom(off + int64(n))
+		if err != nil {
+			return n, r.report(err)
+		}
+		n += copy(p[n:], chunk)
+	}
+	return n, nil
 }
 
-// CopyRange writes n bytes from off to w, with sendfile where it can.
-func (r *Spans) CopyRange(w io.Writer, off, n int64) (int64, error) {
-	return r.eachPart(off, n, func(file isotool.File, offset, length int64) (int64, error) {
-		return file.CopyRange(w, offset, length)
-	})
+// chunkFrom returns the bytes from off to the end of their chunk, once that has matched its sum.
+// They are valid until the next call.
+func (r *Spans) chunkFrom(off int64) ([]byte, error) {
+	start := off - off%chunkSize
+	if r.chunk != nil && r.chunkAt == start {
+		return r.chunk[off-start:], nil
+	}
+	if !r.blob.Sums.Cover(r.blob.Size) {
+		var err error
+		if r.blob.Sums, err = r.memo.Sums(r.computeSums); err != nil {
+			return nil, err
+		}
+	}
+	chunk, err := r.readUnchecked(start)
+	if err != nil {
+		return nil, err
+	}
+	if !r.blob.Sums.Match(start, chunk) {
+		return nil, r.blame(start)
+	}
+	r.chunk, r.chunkAt = chunk, start
+	return chunk[off-start:], nil
 }
 
-// eachPart maps n bytes of the blob from off, which must lie within it, to parts of files.
-func (r *Spans) eachPart(off, n int64, use func(file isotool.File, offset, length int64) (int64, error)) (done int64, err error) {
-	if off < r.start {
-		r.at, r.start = 0, 0
+func (r *Spans) readUnchecked(start int64) ([]byte, error) {
+	if r.buffer == nil {
+		r.buffer = chunkBuffers.Get().(*[chunkSize]byte)
 	}
-	for done < n && err == nil {
-		span, within := r.spans[r.at], off+done-r.start
-		if within >= span.Length {
-			r.at, r.start = r.at+1, r.start+span.Length
-			continue
+	r.chunk = nil
+	chunk := r.buffer[:min(chunkSize, r.blob.Size-start)]
+	return chunk, r.files.read(chunk, start)
+}
+
+// computeSums serves the packs that were written without sums. The blob's digest vouches for them.
+func (r *Spans) computeSums() (sums splice.Sums, err error) {
+	digester := digest.SHA256.Digester()
+	for start := int64(0); start < r.blob.Size; start += chunkSize {
+		chunk, err := r.readUnchecked(start)
+		if err != nil {
+			return nil, err
 		}
-		file := r.archive
-		if span.Cached {
-			file = r.cache
-		}
-		var used int64
-		used, err = use(file, span.Offset+within, min(span.Length-within, n-done))
-		done += used
+		digester.Hash().Write(chunk)
+		sums = sums.Add(start, chunk)
 	}
-	return done, err
+	if digester.Digest() != r.blob.Digest {
+		return nil, r.blame(0)
+	}
+	return sums, nil
+}
+
+// blame finds out which file holds the wrong bytes that a read at offset has met.
+func (r *Spans) blame(offset int64) error {
+	altered := &AlteredError{Blob: r.blob.Digest, Offset: offset}
+	if r.files.archive == nil {
+		return fmt.Errorf("%w: %s", pack.ErrDamaged, altered.Error())
+	}
+	if err := pack.CheckCached(r.files.cache, r.blob); err != nil {
+		return err
+	}
+	return altered
+}
+
+func (r *Spans) report(err error) error {
+	if err == nil || r.OnError == nil {
+		return err
+	}
+	return r.OnError(err)
 }
 
 // Close closes the files.
 func (r *Spans) Close() error {
-	if r.archive == nil {
-		return r.cache.Close()
+	if r.buffer != nil {
+		chunkBuffers.Put(r.buffer)
+		r.buffer, r.chunk = nil, nil
 	}
-	return errors.Join(r.cache.Close(), r.archive.Close())
+	return r.files.close()
 }

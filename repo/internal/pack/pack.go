@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/localfile"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/rangefile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/splice"
 )
@@ -13,8 +14,8 @@ import (
 // Pack is an open pack. It stays readable when its file is deleted or replaced.
 type Pack struct {
 	Index
-	file    *localfile.File
-	checked sync.Map // of the digests whose cached spans have matched their CRC
+	file  *localfile.File
+	memos sync.Map // from a digest to its *Memo
 }
 
 func open(path string) (*Pack, error) {
@@ -40,36 +41,39 @@ func (p *Pack) Size() int64 { return p.file.Size() }
 // Close releases the pack. Files from OpenFor stay readable.
 func (p *Pack) Close() error { return p.file.Close() }
 
-// OpenFor opens the pack to read one blob's cached spans, or returns ErrDamaged. They are
-// checked on first use, because checking a whole pack would slow every start.
+// OpenFor opens the pack to read one blob's cached spans, or returns ErrDamaged. They are checked
+// on first use and after any write to the pack, so that such a request can still wait for a new one.
 func (p *Pack) OpenFor(blob splice.Blob) (isotool.File, error) {
 	if err := p.file.Check(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	file, err := p.file.Open()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err) // Another request has just discarded the pack.
 	}
-	if _, checked := p.checked.Load(blob.Digest); !checked {
-		if err := checkSpans(file, blob); err != nil {
-			return nil, errors.Join(fmt.Errorf("%w: %w", ErrDamaged, err), file.Close())
+	memo := p.Memo(blob.Digest)
+	revision, _ := rangefile.RevisionOf(file)
+	if checked := memo.cacheChecked.Load(); checked == nil || *checked != revision {
+		if err := CheckCached(file, blob); err != nil {
+			return nil, errors.Join(err, file.Close())
 		}
-		p.checked.Store(blob.Digest, true)
+		memo.cacheChecked.Store(&revision)
 	}
 	return file, nil
 }
 
-func checkSpans(file isotool.File, blob splice.Blob) error {
+// CheckCached returns ErrDamaged unless a blob's spans in an open pack match their CRC.
+func CheckCached(file isotool.File, blob splice.Blob) error {
 	crc := splice.NewCRC()
 	for _, span := range blob.Spans {
 		if span.Cached {
 			if _, err := file.CopyRange(crc, span.Offset, span.Length); err != nil {
-				return err
+				return fmt.Errorf("%w: %w", ErrDamaged, err)
 			}
 		}
 	}
 	if crc.Sum32() != blob.CacheCRC {
-		return fmt.Errorf("the bytes of %s were altered", blob.Digest)
+		return fmt.Errorf("%w: the bytes of %s were altered", ErrDamaged, blob.Digest)
 	}
 	return nil
 }

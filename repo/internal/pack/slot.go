@@ -67,7 +67,7 @@ func (s Slot) Build(ctx context.Context, origin Origin, damaged *Pack, build fun
 	defer lock.Close()
 
 	if pack, err := s.Open(origin); err == nil {
-		if damaged == nil || pack.file.Stamp() != damaged.file.Stamp() {
+		if damaged == nil || !pack.file.SameAs(damaged.file) {
 			return pack, nil
 		}
 		_ = pack.Close()

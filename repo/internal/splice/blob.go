@@ -27,6 +27,8 @@ type Blob struct {
 	Spans  []Span        `json:"spans,omitempty"`
 	// CacheCRC is the CRC-32C of the cached spans, in order.
 	CacheCRC uint32 `json:"cacheCRC,omitempty"`
+	// Sums is empty in a pack whose builder did not write them.
+	Sums Sums `json:"sums,omitempty"`
 	// Window is the largest window among the frames of a layer that was spliced.
 	Window int `json:"window,omitempty"`
 }
@@ -67,6 +69,7 @@ func (b *blobBuilder) addArchived(offset int64, data []byte) { b.add(Span{Offset
 func (b *blobBuilder) add(span Span, data []byte) {
 	span.Length = int64(len(data))
 	b.hash.Write(data)
+	b.blob.Sums = b.blob.Sums.Add(b.blob.Size, data)
 	b.blob.Size += span.Length
 	if n := len(b.blob.Spans); n > 0 {
 		if last := &b.blob.Spans[n-1]; last.Cached == span.Cached && last.Offset+last.Length == span.Offset {

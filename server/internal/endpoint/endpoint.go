@@ -86,12 +86,15 @@ func (e *Endpoint) Health(ctx context.Context) (health Health) {
 	return health
 }
 
-// registryIndexed returns nil once every archive of the registry has been indexed, and has yielded all its images.
+// registryIndexed returns nil once every archive of the registry has been indexed, and yields all its images.
 func (e *Endpoint) registryIndexed() error {
 	var errs []error
 	for _, archive := range e.RegistryCatalog.Status() {
 		switch archive.State {
 		case api.IndexReady:
+			if archive.Damage != "" {
+				errs = append(errs, errors.New(archive.Damage))
+			}
 		case api.IndexFailed:
 			errs = append(errs, errors.New(archive.Error))
 		default:
