@@ -10,6 +10,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/pull"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/push"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
@@ -47,11 +48,15 @@ func advice(err error) string {
 		return "choose the cache directory with --cache-dir"
 	case errors.Is(err, mirror.ErrOtherFormat):
 		return "choose the matching --format"
+	case errors.Is(err, pull.ErrReferrers):
+		return "--skip-referrers leaves that out"
+	case errors.Is(err, pull.ErrNoPlatform), errors.Is(err, pull.ErrIncomplete):
+		return "choose what it has with --platform"
 	case errors.Is(err, push.ErrCredentialsInTarget):
 		return "use --username or `docker login`"
 	case errors.Is(err, push.ErrUntrusted):
 		return "give the registry's CA with --ca-file"
-	case errors.Is(err, push.ErrNoTLS):
+	case errors.Is(err, push.ErrNoTLS), errors.Is(err, pull.ErrNoTLS):
 		return "pass --plain-http if that is intended"
 	case errors.Is(err, push.ErrDenied):
 		return "check --username, and in Harbor create the projects that --dry-run lists"

@@ -79,7 +79,7 @@ func workloadsVerdict(r compare.WorkloadsResult) error {
 func missingAdvice(r compare.WorkloadsResult) string {
 	for _, image := range r.Missing {
 		if image.Reason == "" {
-			return "save what is missing as archives, and serve those with --extra"
+			return "list what is missing with --save-missing, collect it with `isotool pull DIR --list FILE`, and serve DIR with --extra"
 		}
 	}
 	return r.Missing[0].Name + ": " + r.Missing[0].Reason

@@ -31,7 +31,7 @@ func newRootCommand() *cobra.Command {
 
 	addGroup(root, "On a node:", nodeCommands()...)
 
-	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newVerifyCommand(), newMirrorConfigCommand(), newPushCommand(), newExportCommand())
+	addGroup(root, "Carry it to an air-gapped site:", newFetchCommand(), newPullCommand(), newVerifyCommand(), newMirrorConfigCommand(), newPushCommand(), newExportCommand())
 
 	root.AddCommand(newVersionCommand())
 	cli.Advise(root, advice)

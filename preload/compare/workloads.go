@@ -175,7 +175,7 @@ func (s site) refusal(ctx context.Context, name string) (*repo.UnpullableError, 
 	}
 	if strings.Contains(name, "@") {
 		return &repo.UnpullableError{Reason: "nothing has that digest; an archive in Docker's format cannot hold a registry's digest, " +
-			"but an OCI layout can, as `crane pull --format oci --annotate-ref IMAGE DIR` writes it"}, nil
+			"but an OCI layout can, as `isotool pull DIR IMAGE` or `crane pull --format oci --annotate-ref IMAGE DIR` writes it"}, nil
 	}
 	return &repo.UnpullableError{}, nil
 }

@@ -119,7 +119,7 @@ func readFile[T any](c *contents, name string) (value T, err error) {
 // indexEntries returns the entries of index.json, under the names that a registry would give them.
 func (c *contents) indexEntries() ([]ocispec.Descriptor, error) {
 	index, err := readFile[ocispec.Index](c, ocispec.ImageIndexFile)
-	return withRegistryNames(index.Manifests), err
+	return oci.WithRegistryNames(index.Manifests), err
 }
 
 // preferring moves the manifests for architecture to the front, and drops attestations.

@@ -1,4 +1,4 @@
-package catalog
+package oci
 
 import (
 	"slices"
@@ -7,7 +7,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
-	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 )
 
 // haulerSuffixes gives cosign's tag suffix for each kind of entry that has one.
@@ -25,24 +24,24 @@ func haulerKind(entry ocispec.Descriptor) string {
 	return ""
 }
 
-// withRegistryNames renames the signatures and referrers of a haul. Hauler stores each under the
+// WithRegistryNames renames the signatures and referrers of a haul. Hauler stores each under the
 // name of the image that it belongs to, and gives it its own name only when it pushes it.
-func withRegistryNames(entries []ocispec.Descriptor) []ocispec.Descriptor {
+func WithRegistryNames(entries []ocispec.Descriptor) []ocispec.Descriptor {
 	renamed := slices.Clone(entries)
 	for i, entry := range entries {
-		name, kind := oci.NameOf(entry), haulerKind(entry)
+		name, kind := NameOf(entry), haulerKind(entry)
 		if name == "" || kind != "referrers" && haulerSuffixes[kind] == "" {
 			continue
 		}
 		repository, _ := metadata.SplitName(name)
 		own := repository + "@" + entry.Digest.String()
 		signed := slices.IndexFunc(entries, func(other ocispec.Descriptor) bool {
-			return oci.NameOf(other) == name && strings.HasPrefix(haulerKind(other), "image")
+			return NameOf(other) == name && strings.HasPrefix(haulerKind(other), "image")
 		})
 		if kind != "referrers" && signed >= 0 {
-			own = repository + ":" + oci.ReferrersTag(entries[signed].Digest) + haulerSuffixes[kind]
+			own = repository + ":" + ReferrersTag(entries[signed].Digest) + haulerSuffixes[kind]
 		}
-		renamed[i].Annotations = map[string]string{oci.NameAnnotation: own}
+		renamed[i].Annotations = map[string]string{NameAnnotation: own}
 	}
 	return renamed
 }
