@@ -17,6 +17,8 @@ var ErrStalled = httpio.ErrStalled
 type ClientOptions struct {
 	// CAFile names a PEM or DER file of authorities to trust besides the system's.
 	CAFile string
+	// CertFile and KeyFile name the PEM files of a client certificate. KeyFile defaults to CertFile.
+	CertFile, KeyFile string
 	// Username and Password are sent as basic credentials to the scheme, host and port of the
 	// URL in Origin, and nowhere else, wherever a redirect leads.
 	Username, Password string

@@ -6,6 +6,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata/mirror"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node"
@@ -54,6 +55,10 @@ func advice(err error) string {
 		return "choose what it has with --platform"
 	case errors.Is(err, push.ErrCredentialsInTarget):
 		return "use --username or `docker login`"
+	case httpio.CertificateAdvice(err) != "":
+		return httpio.CertificateAdvice(err)
+	case errors.Is(err, push.ErrClientCertificate):
+		return "give one that it trusts with --client-cert and --client-key"
 	case errors.Is(err, push.ErrUntrusted):
 		return "give the registry's CA with --ca-file"
 	case errors.Is(err, push.ErrNoTLS), errors.Is(err, pull.ErrNoTLS):

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,6 +46,9 @@ only; a SOURCE URL carries its own.`,
 	plainHTTP := cmd.Flags().Bool("plain-http", false, "allow a registry without TLS")
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the destinations and Harbor projects, and contact no registry")
 	jobs := cmd.Flags().Int("jobs", push.DefaultJobs, "upload `N` blobs at a time")
+	connection := isotool.ClientOptions{StallTimeout: push.StallTimeout}
+	cmd.Flags().StringVar(&connection.CertFile, "client-cert", "", "present the certificate in this PEM `FILE` to the registry")
+	cmd.Flags().StringVar(&connection.KeyFile, "client-key", "", "read its key from `FILE` (default the certificate's file)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		target, err := push.ParseTarget(args[1])
 		if err != nil {
@@ -53,12 +57,16 @@ only; a SOURCE URL carries its own.`,
 		if *jobs < 1 {
 			return cli.WrongUsage(errors.New("--jobs must be at least 1"))
 		}
+		if connection.KeyFile != "" && connection.CertFile == "" {
+			return cli.WrongUsage(errors.New("--client-key needs --client-cert"))
+		}
 		target.PlainHTTP = target.PlainHTTP || *plainHTTP
 		opts := push.Options{OriginalLayers: *layers == "original", Jobs: *jobs}
 		if opts.Username, opts.Password, err = client.Credentials(cmd); err != nil {
 			return err
 		}
-		httpClient, err := isotool.NewHTTPClient(isotool.ClientOptions{CAFile: client.CAFile, StallTimeout: push.StallTimeout})
+		connection.CAFile = client.CAFile
+		httpClient, err := isotool.NewHTTPClient(connection)
 		if err != nil {
 			return err
 		}
@@ -101,9 +109,14 @@ func runPush(cmd *cobra.Command, catalog *repo.Catalog, plan push.Plan, opts pus
 
 func warnOfMovedTags(cmd *cobra.Command, images []push.Image) {
 	for _, image := range images {
-		if image.Replaced != "" {
-			cmd.PrintErrf("isotool: warning: %s held %s before; to go back, tag that digest again before the registry collects it\n", image.Destination, image.Replaced)
+		if image.Replaced == "" {
+			continue
 		}
+		kept := ""
+		if len(image.KeptPlatforms) > 0 {
+			kept = ", and still serves " + cli.Printable(strings.Join(image.KeptPlatforms, ", "))
+		}
+		cmd.PrintErrf("isotool: warning: %s held %s before%s; to go back, tag that digest again before the registry collects it\n", image.Destination, image.Replaced, kept)
 	}
 }
 
@@ -133,11 +146,18 @@ func (r *pushReport) failures() error {
 
 func renderPushed(out *cli.Table, report pushReport) {
 	out.Row("IMAGE", "DESTINATION")
-	pushed := 0
+	pushed, unchecked, refusal := 0, 0, ""
 	for _, image := range report.Images {
-		if image.Error != "" {
+		switch {
+		case image.Error != "":
 			image.Destination = "not pushed: its archive is damaged"
-		} else {
+		case image.Unchecked != "":
+			image.Destination += " (not read back)"
+			unchecked, refusal = unchecked+1, image.Unchecked
+		case image.Unchanged:
+			image.Destination += " (has this image already)"
+			pushed++
+		default:
 			pushed++
 		}
 		out.Row(image.Name, image.Destination)
@@ -155,17 +175,22 @@ func renderPushed(out *cli.Table, report pushReport) {
 		out.Linef("Pushed and checked %s: %s uploaded (%s), %d already in the registry.",
 			english.Plural(pushed, "image", ""), english.Plural(int(report.BlobsUploaded), "blob", ""), cli.Bytes(report.BytesUploaded), report.BlobsReused)
 	}
+	if unchecked > 0 {
+		out.Linef("Pushed %s that the registry's policy forbade reading back: %s. Nodes are refused too until that ends, as after a scan.",
+			english.Plural(unchecked, "image", ""), refusal)
+	}
 	if report.Rewrites == nil {
 		return
 	}
 	out.Row()
 	out.Linef("The prefix needs these rewrite rules in registries.yaml:")
 	out.Linef("  mirrors:")
-	command := fmt.Sprintf("isotool mirror-config %s --prefix %s", report.target.URL(), report.target.Prefix)
+	registryURL := cmp.Or(report.RegistryURL, report.target.URL())
+	command := fmt.Sprintf("isotool mirror-config %s --prefix %s", registryURL, report.target.Prefix)
 	pattern, replacement := mirror.Rewrite(report.target.Prefix)
 	for _, origin := range report.Origins {
 		out.Linef("    %s:", origin)
-		out.Linef("      endpoint: [%q]", report.target.URL())
+		out.Linef("      endpoint: [%q]", registryURL)
 		out.Linef("      rewrite: {%q: %q}", pattern, replacement)
 		command += " --origin " + origin
 	}

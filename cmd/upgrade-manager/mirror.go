@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func mirrorAdvice(err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case untrusted:
-		return "give the mirror's CA with --ca-file"
+		return cmp.Or(httpio.CertificateAdvice(err), "give the mirror's CA with --ca-file")
 	case refused && status.Code == http.StatusUnauthorized:
 		return "give the mirror's credentials with --username and --password-file"
 	case errors.Is(err, repo.ErrNotRepo), refused && status.Code == http.StatusNotFound:

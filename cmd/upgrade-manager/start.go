@@ -142,7 +142,7 @@ func (f startFlags) version(ctx context.Context, source string, given func(flag 
 	}
 	// This advice is not in the table, because --ca-file does not help with the API server's certificate.
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return version, fmt.Errorf("%w; give the server's CA with --ca-file", err)
+		return version, fmt.Errorf("%w; %s", err, cmp.Or(httpio.CertificateAdvice(err), "give the server's CA with --ca-file"))
 	}
 	return version, err
 }

@@ -29,6 +29,8 @@ var inClusterSuffixes = []string{".svc", ".cluster.local", ".harvester-system"}
 type ClientOptions struct {
 	// CAFile names a PEM or DER file of authorities to trust besides the system's.
 	CAFile string
+	// CertFile and KeyFile name the PEM files of a client certificate. KeyFile defaults to CertFile.
+	CertFile, KeyFile string
 	// Username and Password are sent as basic credentials to the scheme, host and port of the
 	// URL in Origin, and nowhere else, wherever a redirect leads.
 	Username, Password string
@@ -52,12 +54,20 @@ func NewClient(opts ClientOptions) (*http.Client, error) {
 		DisableCompression:    true,
 		WriteBufferSize:       64 << 10,
 	}
+	base.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	if opts.CAFile != "" {
 		roots, err := loadRoots(opts.CAFile)
 		if err != nil {
 			return nil, err
 		}
-		base.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+		base.TLSClientConfig.RootCAs = roots
+	}
+	if opts.CertFile != "" {
+		certificate, err := loadClientCertificate(opts.CertFile, opts.KeyFile)
+		if err != nil {
+			return nil, err
+		}
+		base.TLSClientConfig.Certificates = []tls.Certificate{*certificate}
 	}
 	t := &transport{base: base, stall: stall, username: opts.Username, password: opts.Password}
 	if opts.Username != "" || opts.Password != "" {

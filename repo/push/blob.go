@@ -2,9 +2,13 @@ package push
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
@@ -53,12 +57,13 @@ func (p *pusher) place(ctx context.Context, from string, to name.Repository, blo
 		layer = &remote.MountableLayer{Layer: layer, Reference: first.at}
 	}
 	p.total.Add(blob.Size)
-	if err := p.jobs.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer p.jobs.Release(1)
-	if err := p.remote.Upload(ctx, to, layer); err != nil {
-		return err
+	err = p.withJob(ctx, func() error {
+		return p.retry(ctx, func() error { return p.remote.Upload(ctx, to, layer) })
+	})
+	if failed := source.failed.Load(); err != nil && failed != nil {
+		return sourceError{*failed}
+	} else if err != nil {
+		return stepError{fmt.Sprintf("sending a blob of %s (%d bytes)", humanize.IBytes(uint64(blob.Size)), blob.Size), err}
 	}
 	if source.opened.Load() {
 		p.blobsUploaded.Add(1)
@@ -84,6 +89,8 @@ type sourceBlob struct {
 	descriptor ocispec.Descriptor
 	opened     atomic.Bool
 	sent       atomic.Int64
+	// failed is why the blob could not be read, which net/http would report as a failed request.
+	failed atomic.Pointer[error]
 }
 
 func (b *sourceBlob) Digest() (v1.Hash, error) { return v1.NewHash(b.descriptor.Digest.String()) }
@@ -93,22 +100,42 @@ func (b *sourceBlob) MediaType() (types.MediaType, error) {
 	return types.MediaType(b.descriptor.MediaType), nil
 }
 
-// Compressed goes through a pipe, since net/http may close a body while it is being read.
+// Compressed goes through a pipe, since net/http may close a body while it is being read. The blob
+// is opened at the first read, since a body may be replaced before it is used.
 func (b *sourceBlob) Compressed() (io.ReadCloser, error) {
+	b.opened.Store(true)
+	reader, writer := io.Pipe()
+	return lazyPipe{reader, sync.OnceFunc(func() {
+		go func() {
+			err := b.copyTo(writer)
+			if err != nil && !errors.Is(err, io.ErrClosedPipe) {
+				b.failed.Store(&err)
+			}
+			writer.CloseWithError(err)
+		}()
+	})}, nil
+}
+
+func (b *sourceBlob) copyTo(w io.Writer) error {
 	content, err := b.pusher.catalog.OpenBlob(b.ctx, b.repository, b.descriptor.Digest)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer content.Close()
 	content.SetContext(b.ctx)
-	b.opened.Store(true)
 	b.pusher.advance(-b.sent.Swap(0)) // a retry starts over
-	reader, writer := io.Pipe()
-	go func() {
-		defer content.Close()
-		_, err := content.CopyRange(progressWriter{writer, b}, 0, content.Size)
-		writer.CloseWithError(err)
-	}()
-	return reader, nil
+	_, err = content.CopyRange(progressWriter{w, b}, 0, content.Size)
+	return err
+}
+
+type lazyPipe struct {
+	*io.PipeReader
+	start func()
+}
+
+func (p lazyPipe) Read(b []byte) (int, error) {
+	p.start()
+	return p.PipeReader.Read(b)
 }
 
 type progressWriter struct {

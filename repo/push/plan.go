@@ -33,6 +33,12 @@ type Image struct {
 	Digest string `json:"digest,omitempty"`
 	// Replaced is the digest of the other manifest that the tag led to before, if there was one.
 	Replaced string `json:"replaced,omitempty"`
+	// KeptPlatforms lists the other platforms that the tag served, and now serves beside this image.
+	KeptPlatforms []string `json:"keptPlatforms,omitempty"`
+	// Unchanged is true if the tag was left with a manifest or index that this run did not write.
+	Unchanged bool `json:"unchanged,omitempty"`
+	// Unchecked is the registry's refusal to show the image afterwards. Digest is then empty.
+	Unchecked string `json:"unchecked,omitempty"`
 	// Error says why the source could not supply the image.
 	Error string `json:"error,omitempty"`
 

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -19,12 +18,14 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/registryhttp"
 )
 
 const (
@@ -48,19 +49,24 @@ type Options struct {
 	// Progress, if not nil, is told the bytes dealt with, and those of the images indexed so far.
 	// It is called from several goroutines.
 	Progress func(done, total int64)
+
+	retries httpio.Limits
 }
 
 // Result is a Plan after Run, with what was sent.
 type Result struct {
 	Plan
-	BlobsUploaded int64 `json:"blobsUploaded"`
-	BytesUploaded int64 `json:"bytesUploaded"`
+	// RegistryURL has the scheme that the registry was spoken to with.
+	RegistryURL   string `json:"registryURL,omitempty"`
+	BlobsUploaded int64  `json:"blobsUploaded"`
+	BytesUploaded int64  `json:"bytesUploaded"`
 	// BlobsReused counts those that a repository had, or could mount from another.
 	BlobsReused int64 `json:"blobsReused"`
 }
 
 // Run pushes each image as soon as its archive is indexed, and then reads it back from the
 // registry. An image that a damaged archive cannot supply gets an Error, and the rest go on.
+// They also go on past a tag that cannot be moved, for which Run returns an ErrTagTaken at the end.
 func Run(ctx context.Context, catalog *repo.Catalog, plan Plan, opts Options) (Result, error) {
 	p, err := newPusher(catalog, plan.target, opts)
 	if err != nil {
@@ -69,19 +75,25 @@ func Run(ctx context.Context, catalog *repo.Catalog, plan Plan, opts Options) (R
 	result := Result{Plan: plan}
 	result.Images = slices.Clone(plan.Images)
 	if len(plan.Images) > 0 {
-		// A wrong address or password should not wait for the index.
-		if _, err := p.puller.Head(ctx, plan.Images[0].reference); err != nil && !pastLogin(err) {
+		if err := p.connect(ctx, plan.Images[0].reference); err != nil {
 			return Result{}, p.explain(plan.Images[0], err)
 		}
 	}
+	result.RegistryURL = p.scheme.url(p.target)
 	images, ctx := errgroup.WithContext(ctx)
+	taken := make([]error, len(result.Images))
 	for i := range result.Images {
 		images.Go(func() error {
 			image := &result.Images[i]
-			return p.explain(*image, p.pushImage(ctx, image))
+			err := p.explain(*image, p.pushImage(ctx, image))
+			if errors.Is(err, ErrTagTaken) {
+				taken[i], err = err, nil
+			}
+			return err
 		})
 	}
 	err = images.Wait()
+	err = cmp.Or(err, errors.Join(taken...))
 	result.BlobsUploaded, result.BytesUploaded, result.BlobsReused = p.blobsUploaded.Load(), p.bytesUploaded.Load(), p.blobsReused.Load()
 	return result, err
 }
@@ -92,6 +104,7 @@ type pusher struct {
 	catalog *repo.Catalog
 	remote  *remote.Pusher
 	puller  *remote.Puller
+	scheme  *schemeGuard
 	jobs    *semaphore.Weighted
 
 	// placements holds a *placement for each blob's digest, and for each blob in each repository.
@@ -102,20 +115,43 @@ type pusher struct {
 
 func newPusher(catalog *repo.Catalog, target Target, opts Options) (p *pusher, err error) {
 	p = &pusher{Options: opts, target: target, catalog: catalog, jobs: semaphore.NewWeighted(int64(cmp.Or(max(opts.Jobs, 0), DefaultJobs)))}
-	base := cmp.Or(opts.Transport, remote.DefaultTransport)
-	if !target.PlainHTTP {
-		base = tlsOnly{base}
-	}
+	p.scheme = &schemeGuard{host: target.Host, plainHTTP: target.PlainHTTP, next: registryhttp.NewTransport(cmp.Or(opts.Transport, remote.DefaultTransport))}
 	auth := remote.WithAuthFromKeychain(authn.DefaultKeychain)
 	if opts.Username != "" {
 		auth = remote.WithAuth(&authn.Basic{Username: opts.Username, Password: opts.Password})
 	}
-	options := []remote.Option{auth, remote.WithTransport(base), remote.WithUserAgent("isotool")}
+	options := append(registryhttp.Options(p.scheme), auth)
 	if p.remote, err = remote.NewPusher(options...); err != nil {
 		return nil, err
 	}
 	p.puller, err = remote.NewPuller(options...)
 	return p, err
+}
+
+// connect finds the registry's scheme, and tries the credentials, so that a wrong address or
+// password does not wait for the index.
+func (p *pusher) connect(ctx context.Context, ref name.Reference) error {
+	err := p.retry(ctx, func() error {
+		challenge, err := transport.Ping(ctx, ref.Context().Registry, p.scheme)
+		refusal, refused := errors.AsType[*transport.Error](err)
+		switch {
+		case err == nil:
+			p.scheme.settle(challenge.Insecure)
+			return nil
+		case !refused:
+			return httpio.Permanent(err)
+		case errors.Is(err, http.ErrSchemeMismatch):
+			return refusal // The error holds both attempts, and only the one without TLS counts.
+		}
+		return err
+	})
+	if err != nil {
+		return connectError{err}
+	}
+	if _, err := p.get(ctx, ref); err != nil && !pastLogin(err) {
+		return err
+	}
+	return nil
 }
 
 func (p *pusher) pushImage(ctx context.Context, planned *Image) error {
@@ -126,54 +162,20 @@ func (p *pusher) pushImage(ctx context.Context, planned *Image) error {
 	} else if err != nil {
 		return err
 	}
-	from, _ := metadata.SplitName(image.Name)
-	manifest, blobs := image.Manifest, []ocispec.Descriptor{image.Config}
-	// A name by digest refers to the archive's own manifest, which lists the original layers.
-	_, byDigest := planned.reference.(name.Digest)
-	for _, layer := range image.Layers {
-		if p.OriginalLayers || byDigest {
-			manifest, layer.Blob = image.OriginalManifest, layer.Original
-		}
-		blobs = append(blobs, layer.Blob)
-	}
-	uploads, uploadCtx := errgroup.WithContext(ctx)
-	for _, blob := range blobs {
-		uploads.Go(func() error { return p.place(uploadCtx, from, planned.reference.Context(), blob) })
-	}
-	if err := uploads.Wait(); err != nil {
-		return err
-	}
+	return p.sendImage(ctx, planned, image)
+}
+
+// withJob runs requests as one of Options.Jobs.
+func (p *pusher) withJob(ctx context.Context, requests func() error) error {
 	if err := p.jobs.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer p.jobs.Release(1)
-	held, err := p.heldBy(ctx, planned.reference)
-	if err != nil {
-		return err
-	}
-	if err := p.putManifest(ctx, from, planned.reference, manifest); err != nil {
-		return err
-	}
-	if held != manifest.Digest.String() {
-		planned.Replaced = held
-	}
-	if err := p.readBack(ctx, planned.reference, manifest, blobs); err != nil {
-		return fmt.Errorf("checking it afterwards: %w", err)
-	}
-	planned.Digest = manifest.Digest.String()
-	return nil
+	return requests()
 }
 
-// heldBy returns the digest that a tag leads to, or "" if the registry shows none. Some registries
-// answer 403 for a repository that does not exist yet.
-func (p *pusher) heldBy(ctx context.Context, ref name.Reference) (string, error) {
-	held, err := p.puller.Head(ctx, ref)
-	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusNotFound || refusal.StatusCode == http.StatusForbidden) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	return held.Digest.String(), nil
+func (p *pusher) retry(ctx context.Context, operation func() error) error {
+	return registryhttp.Retry(ctx, cmp.Or(p.retries, httpio.ShortRetries()), operation)
 }
 
 type rawManifest struct {
@@ -185,37 +187,23 @@ func (m rawManifest) RawManifest() ([]byte, error)        { return m.data, nil }
 func (m rawManifest) MediaType() (types.MediaType, error) { return types.MediaType(m.mediaType), nil }
 
 func (p *pusher) putManifest(ctx context.Context, from string, to name.Reference, manifest ocispec.Descriptor) error {
-	blob, err := p.catalog.OpenBlob(ctx, from, manifest.Digest)
+	data, err := p.readBlob(ctx, from, manifest.Digest)
 	if err != nil {
 		return err
 	}
-	defer blob.Close()
-	data, err := io.ReadAll(blob)
-	if err != nil {
-		return err
-	}
-	return p.remote.Push(ctx, to, rawManifest{data, manifest.MediaType})
+	return p.put(ctx, to, rawManifest{data, manifest.MediaType})
 }
 
-// readBack checks that the tag leads to our manifest and that the registry has each blob.
-func (p *pusher) readBack(ctx context.Context, ref name.Reference, manifest ocispec.Descriptor, blobs []ocispec.Descriptor) error {
-	stored, err := p.puller.Get(ctx, ref)
+func (p *pusher) put(ctx context.Context, to name.Reference, manifest rawManifest) error {
+	return p.retry(ctx, func() error { return p.remote.Put(ctx, to, manifest) })
+}
+
+// readBlob reads a manifest or a config from the catalog.
+func (p *pusher) readBlob(ctx context.Context, from string, wanted digest.Digest) ([]byte, error) {
+	blob, err := p.catalog.OpenBlob(ctx, from, wanted)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if stored.Digest.String() != manifest.Digest.String() {
-		return fmt.Errorf("the registry serves manifest %s, not %s", stored.Digest, manifest.Digest)
-	}
-	for _, blob := range blobs {
-		layer, err := p.puller.Layer(ctx, ref.Context().Digest(blob.Digest.String()))
-		if err != nil {
-			return err
-		}
-		if size, err := layer.Size(); err != nil {
-			return err
-		} else if size >= 0 && size != blob.Size {
-			return fmt.Errorf("the registry has %d bytes of %s, not %d", size, blob.Digest, blob.Size)
-		}
-	}
-	return nil
+	defer blob.Close()
+	return io.ReadAll(blob)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/catalogtest"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
@@ -33,6 +35,7 @@ func pushTo(t *testing.T, release repotest.Release, opts Options, intercept func
 	catalog := catalogtest.Open(t, release)
 	plan, err := NewPlan(t.Context(), catalog, release.Names(), target)
 	require.NoError(t, err)
+	opts.retries = httpio.Limits{Tries: 3, FirstPause: time.Millisecond}
 	opts.Username, opts.Password = "admin", "hunter2" // and so not this machine's credential store
 	return Run(t.Context(), catalog, plan, opts)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -67,16 +68,40 @@ func (t Target) reference(image string) (name.Reference, error) {
 
 var errPlainHTTP = errors.New("plain HTTP was not asked for")
 
-// tlsOnly stops go-containerregistry from falling back to plain HTTP, credentials and all,
-// which it does for every private address.
-type tlsOnly struct{ http.RoundTripper }
+// schemeGuard stops go-containerregistry from falling back to plain HTTP, credentials and all,
+// which it does for every private address. Once the registry has answered, it keeps to that scheme.
+type schemeGuard struct {
+	host      string
+	plainHTTP bool
+	next      http.RoundTripper
+	settled   atomic.Pointer[string]
+}
 
-func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if host := request.URL.Hostname(); request.URL.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		if request.Body != nil {
-			_ = request.Body.Close()
-		}
-		return nil, errPlainHTTP
+func (g *schemeGuard) settle(plain bool) {
+	scheme := "https"
+	if plain {
+		scheme = "http"
 	}
-	return t.RoundTripper.RoundTrip(request)
+	g.settled.Store(&scheme)
+}
+
+func (g *schemeGuard) url(target Target) string {
+	if scheme := g.settled.Load(); scheme != nil {
+		return *scheme + "://" + target.Host
+	}
+	return target.URL()
+}
+
+func (g *schemeGuard) RoundTrip(request *http.Request) (*http.Response, error) {
+	if scheme := g.settled.Load(); scheme != nil && request.URL.Host == g.host {
+		request = request.Clone(request.Context())
+		request.URL.Scheme = *scheme
+	}
+	if u := request.URL; u.Scheme != "http" || g.plainHTTP || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback() {
+		return g.next.RoundTrip(request)
+	}
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+	return nil, errPlainHTTP
 }

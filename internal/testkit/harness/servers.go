@@ -66,16 +66,24 @@ func StartServe(t testing.TB, cmd *exec.Cmd) *Server {
 // Nginx serves root with sendfile and a worker for each core.
 func Nginx(t testing.TB, root string) *Server {
 	t.Helper()
+	return NginxWith(t, func(address string) string {
+		return fmt.Sprintf("sendfile on; tcp_nopush on; server { listen %s; root %s; }", address, root)
+	})
+}
+
+// NginxWith starts nginx with the http block that directives returns for a free address.
+func NginxWith(t testing.TB, directives func(address string) string) *Server {
+	t.Helper()
 	dir, address := OpenDir(t), testkit.FreeAddress(t)
 	config := WriteFile(t, filepath.Join(dir, "nginx.conf"), fmt.Sprintf(`
 		daemon off; user root; worker_processes auto; pid %[1]s/pid; error_log stderr;
 		events {}
 		http {
-			access_log off; sendfile on; tcp_nopush on;
+			access_log off;
 			client_body_temp_path %[1]s; proxy_temp_path %[1]s; fastcgi_temp_path %[1]s;
 			uwsgi_temp_path %[1]s; scgi_temp_path %[1]s;
-			server { listen %[2]s; root %[3]s; }
-		}`, dir, address, root))
+			%[2]s
+		}`, dir, directives(address)))
 	return startListening(t, exec.Command("nginx", "-e", "stderr", "-c", config), address)
 }
 
