@@ -13,6 +13,9 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
 )
 
+// ErrCutShort marks an archive that ends in the middle, as one does whose copy has not finished.
+var ErrCutShort = scan.ErrCutShort
+
 // ArchiveError says why an archive, or one image in it, cannot be served.
 type ArchiveError struct {
 	Path string

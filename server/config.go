@@ -15,6 +15,9 @@ const DefaultIndexWait = 20 * time.Second
 // DefaultStallAfter is how long a transfer may make no progress before it is shown as stalled.
 const DefaultStallAfter = 30 * time.Second
 
+// DefaultPollInterval is how often `isotool serve` looks at its folders. A change takes two looks.
+const DefaultPollInterval = 2 * time.Second
+
 // Release is a release to serve, with the checksum that its ISO must have. The caller closes its
 // source, after closing the Server.
 type Release struct {
@@ -23,9 +26,17 @@ type Release struct {
 	SHA512 string
 }
 
-// Config configures a Server. Only Releases is required.
+// Config configures a Server. It needs Releases or Sources, and the rest is optional.
 type Config struct {
+	// Releases are served as they are for as long as the Server runs.
 	Releases []Release
+	// Sources are locations as for [OpenReleases], which the Server opens with SourceOptions and closes.
+	Sources       []string
+	SourceOptions OpenOptions
+	// PollInterval is how often the Extras, and the folders among Sources, are looked at for changes.
+	// A file in a folder that cannot be served is then only reported in the status. If it is zero,
+	// nothing is looked at again, and such a file is an error.
+	PollInterval time.Duration
 	// Extras are image archives, OCI layouts, Helm charts, or directories of those.
 	Extras []string
 	// Programs are Linux builds of isotool that nodes may download, one for each architecture.

@@ -8,15 +8,26 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/auth"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/content"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/telemetry"
 )
 
+// routing is one state of what is served, with the router for it.
+type routing struct {
+	*content.Snapshot
+	router *mux.Router
+}
+
+// switchTo sends all later requests to a new state. Those under way keep the one that they began with.
+func (s *Server) switchTo(served *content.Snapshot) {
+	s.routing.Store(&routing{served, s.newRouter(served)})
+}
+
 // newHandler builds what a request passes through: telemetry, path cleaning, the password check
 // and then the router.
 func (s *Server) newHandler() (http.Handler, error) {
-	router := s.newRouter()
-	handler := http.Handler(router)
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.routing.Load().router.ServeHTTP(w, r) }))
 	if s.config.HtpasswdFile != "" {
 		passwords, err := auth.LoadPasswords(s.config.HtpasswdFile, s.log)
 		if err != nil {
@@ -24,20 +35,25 @@ func (s *Server) newHandler() (http.Handler, error) {
 		}
 		isProbe := func(r *http.Request) bool {
 			var match mux.RouteMatch
-			return router.Match(r, &match) && match.Route != nil && match.Route.GetName() == telemetry.RouteHealth
+			return s.routing.Load().router.Match(r, &match) && match.Route != nil && match.Route.GetName() == telemetry.RouteHealth
 		}
 		handler = passwords.Require(handler, isProbe)
 	}
 	return s.observer.Observe(cleanPaths(handler)), nil
 }
 
-func (s *Server) newRouter() *mux.Router {
+func (s *Server) newRouter(served *content.Snapshot) *mux.Router {
 	// mux would redirect a path that is not clean. nginx answers it, so cleanPaths is used instead.
 	router := mux.NewRouter().SkipClean(true)
 	router.Use(telemetry.LabelRoute)
-	s.addRoutes(router, s.endpoints.Root)
-	for _, e := range s.endpoints.Prefixed {
-		s.addRoutes(router, e)
+	s.addRoutes(router, served, served.Endpoints.Root)
+	for _, e := range served.Endpoints.Prefixed {
+		s.addRoutes(router, served, e)
+	}
+	for prefix, reason := range served.Suspended {
+		router.PathPrefix(prefix + "/").Name(telemetry.RouteNone).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			respond.Error(w, r, http.StatusServiceUnavailable, reason)
+		})
 	}
 	router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		respond.Error(w, r, http.StatusNotFound, "there is nothing at this path")

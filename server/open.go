@@ -10,12 +10,13 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/content"
 )
 
 // OpenReleases returns these errors when its options do not fit its locations.
 var (
 	ErrIfMatchNeedsOneURL  = errors.New("an ETag or Last-Modified validator applies to exactly one source, which must be a URL")
-	ErrSharedChecksum      = errors.New("there is one sum for several ISOs")
+	ErrSharedChecksum      = content.ErrSharedChecksum
 	ErrChecksumOfDirectory = errors.New("is a directory, which has no checksum")
 )
 
@@ -41,8 +42,8 @@ func OpenReleases(ctx context.Context, locations []string, options OpenOptions) 
 			sources = append(sources, location)
 		}
 	}
-	if options.IfMatch != "" && (len(sources) != 1 || !isotool.IsURL(sources[0])) {
-		return nil, ErrIfMatchNeedsOneURL
+	if err := options.checkIfMatch(sources); err != nil {
+		return nil, err
 	}
 	var releases []Release
 	for _, location := range sources {
@@ -56,6 +57,27 @@ func OpenReleases(ctx context.Context, locations []string, options OpenOptions) 
 		releases = append(releases, release)
 	}
 	return releases, nil
+}
+
+func (o OpenOptions) checkIfMatch(locations []string) error {
+	if o.IfMatch != "" && (len(locations) != 1 || !isotool.IsURL(locations[0])) {
+		return ErrIfMatchNeedsOneURL
+	}
+	return nil
+}
+
+// opener returns the function that opens Config.Sources. A sum is held against the others only at
+// the start, since a later ISO may be the successor of the one that had it.
+func (o OpenOptions) opener() func(ctx context.Context, location string, atStart bool) (content.Release, error) {
+	var earlier []Release
+	return func(ctx context.Context, location string, atStart bool) (content.Release, error) {
+		if !atStart {
+			earlier = nil
+		}
+		release, err := openRelease(ctx, location, o, earlier)
+		earlier = append(earlier, Release{SHA512: release.SHA512})
+		return content.Release(release), err
+	}
 }
 
 func openRelease(ctx context.Context, location string, options OpenOptions, earlier []Release) (release Release, err error) {

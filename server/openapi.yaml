@@ -292,8 +292,19 @@ components:
         registryReady: {type: boolean}
         externalURL: {type: string, description: The value of --external-url}
         needsPassword: {type: boolean}
-        unreadable: {type: array, items: {type: string}, description: The sources and extras of the registry that can no longer be read}
-        warnings: {type: array, items: {type: string}, description: Files and images among the extras that are of no use to the nodes}
+        unreadable: {type: array, items: {type: string}, description: The sources and extras of the registry that can no longer be read or are damaged}
+        warnings: {type: array, items: {type: string}, description: "Files that are not served, and images among the extras that are of no use to the nodes"}
+        sources:
+          type: array
+          description: Every ISO and extra, served or not
+          items:
+            type: object
+            required: [path, kind, state]
+            properties:
+              path: {type: string}
+              kind: {type: string, enum: [release, extra]}
+              state: {type: string, enum: [served, copying, checking, incomplete, broken]}
+              reason: {type: string}
         source:
           type: object
           required: [name]
@@ -314,6 +325,8 @@ components:
           required: [dir, bytes]
           properties:
             dir: {type: string}
+            repairs: {type: integer, description: The indexes that were found damaged and built again since the start}
+            lastDamage: {type: string}
             bytes: {$ref: "#/components/schemas/Bytes"}
         archives:
           type: array
@@ -327,6 +340,7 @@ components:
               bytesDone: {$ref: "#/components/schemas/Bytes"}
               size: {$ref: "#/components/schemas/Bytes"}
               cacheBytes: {$ref: "#/components/schemas/Bytes"}
+              damage: {type: string, description: Set while a layer's bytes in the archive differ from those that were indexed}
               error: {type: string}
         releases:
           type: array

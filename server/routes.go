@@ -10,6 +10,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/content"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/files"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/health"
@@ -28,17 +29,17 @@ const MaxRequestBody = api.MaxRequestBody
 var openAPI []byte
 
 // addRoutes is the route table. Every endpoint has all the routes, under its own prefix.
-func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
+func (s *Server) addRoutes(router *mux.Router, served *content.Snapshot, e *endpoint.Endpoint) {
 	add := func(name, pattern string, handle http.HandlerFunc) *mux.Route {
 		return router.Handle(e.Prefix+pattern, handle).Name(name)
 	}
 	get := func(name, pattern string, handle http.HandlerFunc) {
 		add(name, pattern, handle).Methods(http.MethodGet, http.MethodHead)
 	}
-	// verified answers 503 until the endpoint's ISO has matched its expected sum.
+	// verified answers 503 until the endpoint has an ISO that has matched its expected sum.
 	verified := func(next http.HandlerFunc) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			if err := e.Checksum.Err(); err != nil {
+			if err := e.Verified(); err != nil {
 				respond.Error(w, r, http.StatusServiceUnavailable, err.Error())
 				return
 			}
@@ -64,7 +65,7 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 	get(telemetry.RouteHealth, "/readyz", probes.FilesReady)
 	get(telemetry.RouteHealth, "/readyz/registry", probes.RegistryReady)
 
-	v1 := s.apiHandler(e)
+	v1 := s.apiHandler(served, e)
 	get(telemetry.RouteAPI, "/api/v1/status", v1.Status)
 	get(telemetry.RouteAPI, "/api/v1/misses", v1.Misses)
 	get(telemetry.RouteAPI, "/api/v1/activity", v1.Activity)
@@ -81,7 +82,7 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 
 	get(telemetry.RouteISO, "/iso/{name}", release.ISO)
 	get(telemetry.RouteISO, "/version.yaml", release.Version)
-	get(telemetry.RouteCharts, "/charts{name:(?:/[^/]*)?}", s.charts.Serve)
+	get(telemetry.RouteCharts, "/charts{name:(?:/[^/]*)?}", served.Charts.Serve)
 	get(telemetry.RoutePrograms, programs.Prefix+"{name}", s.programs.Download)
 
 	get(telemetry.RouteMetrics, "/metrics", s.observer.Metrics)
@@ -92,16 +93,17 @@ func (s *Server) addRoutes(router *mux.Router, e *endpoint.Endpoint) {
 	}
 }
 
-func (s *Server) apiHandler(e *endpoint.Endpoint) *api.Handler {
+func (s *Server) apiHandler(served *content.Snapshot, e *endpoint.Endpoint) *api.Handler {
 	return &api.Handler{
 		Endpoint:     e,
-		AllEndpoints: s.endpoints,
+		AllEndpoints: served.Endpoints,
+		Sources:      served.Sources,
+		Skipped:      served.Warnings,
+		Indexer:      s.indexer,
 		Settings: api.Settings{
 			ServerVersion: s.config.Version,
-			CacheDir:      s.CacheDir(),
 			ExternalURL:   s.config.ExternalURL,
 			NeedsPassword: s.config.HtpasswdFile != "",
-			SkippedExtras: s.skippedExtras,
 		},
 		IndexWait:      s.config.IndexWait,
 		MissRecord:     &s.misses,

@@ -25,7 +25,7 @@ func TestOpenAPIDescribesEveryRoute(t *testing.T) {
 	defer s.Close()
 
 	var handled, described []string
-	require.NoError(t, s.newRouter().Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
+	require.NoError(t, s.routing.Load().router.Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
 		pattern, _ := route.GetPathTemplate()
 		methods, _ := route.GetMethods()
 		for _, method := range methods {

@@ -13,17 +13,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/harvester-upgrade-repo/upgrade-repo/internal/extras"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	repoapi "github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/auth"
-	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/charts"
-	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/content"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/programs"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/registry"
@@ -40,19 +38,17 @@ const (
 
 // Server is an http.Handler for one or more releases.
 type Server struct {
-	config    Config
-	log       *slog.Logger
-	indexer   *repo.Indexer
-	endpoints endpoint.Set
-	charts    *charts.Repository
-	programs  programs.Offer
-	misses    registry.Misses
-	activity  *activity.Record
-	observer  *telemetry.Observer
-	tls       *tls.Config
-	handler   http.Handler
-	// skippedExtras has a warning for each file in a folder of extras that is not served.
-	skippedExtras []string
+	config   Config
+	log      *slog.Logger
+	indexer  *repo.Indexer
+	content  *content.Content
+	routing  atomic.Pointer[routing]
+	programs programs.Offer
+	misses   registry.Misses
+	activity *activity.Record
+	observer *telemetry.Observer
+	tls      *tls.Config
+	handler  http.Handler
 
 	// ctx is the context of the background tasks. Close cancels it, and so does a checksum mismatch.
 	ctx        context.Context
@@ -62,8 +58,11 @@ type Server struct {
 
 // New returns a Server that has begun to index and to verify checksums in the background.
 // The caller must Close it.
-func New(config Config) (*Server, error) {
-	if len(config.Releases) == 0 {
+func New(config Config) (*Server, error) { return NewContext(context.Background(), config) }
+
+// NewContext is New with a context, which bounds only the opening of Config.Sources.
+func NewContext(ctx context.Context, config Config) (*Server, error) {
+	if len(config.Releases) == 0 && len(config.Sources) == 0 {
 		return nil, errors.New("there is no release to serve")
 	}
 	config.IndexWait = cmp.Or(config.IndexWait, DefaultIndexWait)
@@ -71,26 +70,19 @@ func New(config Config) (*Server, error) {
 	s := &Server{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.indexer = repo.NewIndexer(config.CacheDir, s.log)
-	if err := s.setUp(); err != nil {
+	if err := s.setUp(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
-	}
-	s.runInBackground(s.activity.Watch)
-	for _, e := range s.endpoints.Prefixed {
-		if e.Checksum.Required() {
-			e.Checksum.Start()
-		}
 	}
 	if !config.LazyIndex {
 		s.Catalog().Start()
 	}
+	s.background.Go(func() { s.activity.Watch(s.ctx) })
+	s.background.Go(func() { s.content.Follow(s.ctx) })
 	return s, nil
 }
 
-func (s *Server) setUp() (err error) {
+func (s *Server) setUp(ctx context.Context) (err error) {
 	if err := s.setUpPrograms(); err != nil {
-		return err
-	}
-	if err := s.setUpContent(); err != nil {
 		return err
 	}
 	if s.config.CertFile != "" || s.config.KeyFile != "" {
@@ -99,9 +91,14 @@ func (s *Server) setUp() (err error) {
 		}
 	}
 	s.activity = activity.NewRecord(s.config.StallAfter)
-	s.observer = telemetry.NewObserver(s.config.Version, s.endpoints, s.activity, s.log)
-	s.handler, err = s.newHandler()
-	return err
+	s.observer = telemetry.NewObserver(telemetry.State{
+		ServerVersion: s.config.Version, Indexer: s.indexer, Transfers: s.activity,
+		Content: func() *content.Snapshot { return s.routing.Load().Snapshot },
+	}, s.log)
+	if s.handler, err = s.newHandler(); err != nil {
+		return err
+	}
+	return s.setUpContent(ctx)
 }
 
 func (s *Server) setUpPrograms() error {
@@ -116,36 +113,34 @@ func (s *Server) setUpPrograms() error {
 	return nil
 }
 
-// setUpContent opens the extras, for the architecture of the newest release, and gives each
-// release its endpoint.
-func (s *Server) setUpContent() error {
-	hashing := checksum.Options{Go: s.runInBackground, OnFailure: s.stop, Log: s.log}
-	var inputs []endpoint.Input
-	for _, release := range s.config.Releases {
-		inputs = append(inputs, endpoint.Input{Release: release.Release, Checksum: checksum.NewHasher(release.Source(), release.SHA512, hashing)})
-	}
-	slices.SortStableFunc(inputs, endpoint.NewestFirst)
-	opened, err := extras.Open(s.indexer, s.config.Extras, inputs[0].Release.Info().Architecture)
-	if err != nil {
+func (s *Server) setUpContent(ctx context.Context) (err error) {
+	if err := s.config.SourceOptions.checkIfMatch(s.config.Sources); err != nil {
 		return err
 	}
-	s.skippedExtras = opened.Warnings
-	for _, warning := range opened.Warnings {
-		s.log.Warn("a file among the extras is not served", "reason", warning)
+	config := content.Config{
+		Sources: s.config.Sources, Open: s.config.SourceOptions.opener(), Extras: s.config.Extras,
+		PollInterval: s.config.PollInterval, LazyIndex: s.config.LazyIndex,
+		Indexer: s.indexer, OnChange: s.switchTo, OnMismatch: s.stop, Log: s.log,
 	}
-	s.charts = charts.NewRepository(opened.Charts)
-	s.endpoints, err = endpoint.NewSet(inputs, opened.Catalogs, s.indexer, s.log)
+	for _, release := range s.config.Releases {
+		config.Releases = append(config.Releases, content.Release(release))
+	}
+	s.content, err = content.Open(ctx, config)
 	return err
 }
 
-func (s *Server) runInBackground(task func(context.Context)) {
-	s.background.Go(func() { task(s.ctx) })
-}
+// Reload makes a Server that has a Config.PollInterval look for changes at once, and returns without
+// waiting. It also takes up an ISO of Config.Sources that has been replaced, and tries again each
+// file that could not be served.
+func (s *Server) Reload() { s.content.Reload() }
+
+func (s *Server) endpoints() endpoint.Set { return s.routing.Load().Endpoints }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
 
 // Serve answers on listener until ctx ends, and then lets running transfers finish. It
-// also ends, with an *isotool.MismatchError, when an ISO does not have its expected sum.
+// also ends, with an *isotool.MismatchError, when an ISO that was there at the start does not
+// have its expected sum, unless that is one of several in a folder that is polled.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler:           s,
@@ -172,22 +167,26 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-// Close stops indexing and hashing, and waits until they have stopped.
+// Close stops indexing and hashing, waits until they have stopped, and closes Config.Sources.
 func (s *Server) Close() error {
 	s.stop(http.ErrServerClosed)
 	s.background.Wait()
 	s.programs.Close()
-	return s.indexer.Close()
+	err := s.indexer.Close()
+	if s.content != nil {
+		err = errors.Join(err, s.content.Close())
+	}
+	return err
 }
 
 // Releases lists what is served, newest first. The first is also served at the root.
-func (s *Server) Releases() []repoapi.ServedRelease { return s.endpoints.Describe() }
+func (s *Server) Releases() []repoapi.ServedRelease { return s.endpoints().Describe() }
 
 // OffersProgram reports whether nodes of an architecture can download isotool, as staging needs.
 func (s *Server) OffersProgram(architecture string) bool { return s.programs.Has(architecture) }
 
-// Catalog holds every image that the registry serves.
-func (s *Server) Catalog() *repo.Catalog { return s.endpoints.Root.RegistryCatalog }
+// Catalog holds every image that the registry serves at this moment.
+func (s *Server) Catalog() *repo.Catalog { return s.endpoints().Root.RegistryCatalog }
 
 // CacheDir is where the indexes are kept.
 func (s *Server) CacheDir() string { return s.indexer.CacheDir() }
@@ -195,7 +194,7 @@ func (s *Server) CacheDir() string { return s.indexer.CacheDir() }
 // HashProgress returns how many bytes have been hashed and how many there are in all, over the
 // ISOs that have an expected sum.
 func (s *Server) HashProgress() (done, total int64) {
-	for _, e := range s.endpoints.Prefixed {
+	for _, e := range s.endpoints().Prefixed {
 		if e.Checksum.Required() {
 			status := e.Checksum.Status()
 			done, total = done+status.BytesDone, total+status.BytesTotal
@@ -206,7 +205,7 @@ func (s *Server) HashProgress() (done, total int64) {
 
 // AwaitChecksums returns nil once every ISO with an expected sum has matched it.
 func (s *Server) AwaitChecksums(ctx context.Context) error {
-	for _, e := range s.endpoints.Prefixed {
+	for _, e := range s.endpoints().Prefixed {
 		if !e.Checksum.Required() {
 			continue
 		}
@@ -216,5 +215,5 @@ func (s *Server) AwaitChecksums(ctx context.Context) error {
 		case <-e.Checksum.Done():
 		}
 	}
-	return s.endpoints.Root.MembersVerified()
+	return s.endpoints().Root.MembersVerified()
 }

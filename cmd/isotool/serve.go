@@ -4,17 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"os/signal"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server"
 )
@@ -36,7 +39,9 @@ func newServeCommand() *cobra.Command {
 		Long: "Serve releases as an upgrade repo and a read-only OCI registry, with no mount and no import.\n" +
 			"A SOURCE may also be a folder of ISOs. With several releases, the registry holds the images\n" +
 			"of all of them and the other routes serve the newest. Each release also has all routes\n" +
-			"under /releases/VERSION.",
+			"under /releases/VERSION.\n\n" +
+			"ISOs in a folder, and extras, may be added, replaced and removed while it runs. SIGHUP makes\n" +
+			"it look at once.",
 		Example: "  isotool serve harvester-v1.8.0-amd64.iso\n" +
 			"  isotool serve /srv/isos --extra upgrade-repo.tar --tls-cert tls.crt --tls-key tls.key",
 		Args: cli.NeedArgs(-1, "SOURCE"),
@@ -64,38 +69,52 @@ func (f *serveFlags) serve(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	config.Releases, err = server.OpenReleases(cmd.Context(), args, f.openOptions(cmd))
-	if err != nil {
-		return withServeExitCode(err)
-	}
-	for _, release := range config.Releases {
-		defer release.Source().Close()
-	}
-	for _, location := range args {
-		for _, warning := range isofolder.Skipped(location) {
-			config.Logger.Warn("a release may not be served", "reason", warning)
-		}
-	}
+	// SIGHUP is caught before the slow part of the start, since by default it ends the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	config.Sources, config.SourceOptions = args, f.openOptions(cmd)
 	listener, err := listen(f.listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	repoServer, err := server.New(config)
+	repoServer, err := server.NewContext(cmd.Context(), config)
 	if err != nil {
-		return err
+		return withServeExitCode(err)
 	}
 	defer repoServer.Close()
 	if err := printBanner(cmd, repoServer, config, listener.Addr()); err != nil {
 		return err
 	}
 
-	var reporting sync.WaitGroup
-	defer reporting.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	reporting.Go(func() { reportStartup(ctx, cmd, repoServer, config) })
+	background.Go(func() { reportStartup(ctx, cmd, repoServer, config) })
+	background.Go(func() { runAsService(ctx, repoServer, hangups, config.Logger) })
 	return withServeExitCode(repoServer.Serve(ctx, listener))
+}
+
+// runAsService tells systemd, if that has started the program, when it is ready and when it stops.
+// In between it reloads at each hangup.
+func runAsService(ctx context.Context, repoServer *server.Server, hangups <-chan os.Signal, log *slog.Logger) {
+	notify := func(state string) {
+		if _, err := daemon.SdNotify(false, state); err != nil {
+			log.Warn("systemd could not be notified", "error", err)
+		}
+	}
+	notify(daemon.SdNotifyReady)
+	for {
+		select {
+		case <-hangups:
+			repoServer.Reload()
+		case <-ctx.Done():
+			notify(daemon.SdNotifyStopping)
+			return
+		}
+	}
 }
 
 // withServeExitCode marks the server's errors that have an exit code other than 1.
@@ -121,7 +140,7 @@ func (f *serveFlags) serverConfig(cmd *cobra.Command) (server.Config, error) {
 	config := f.config
 	config.CacheDir, config.Version, config.Logger = *f.cacheDir, cli.Version(version), cli.NewLogger(cmd)
 	config.LazyIndex, config.OriginalLayers = *f.index == "lazy", *f.layers == "original"
-	config.OfferExecutable = true
+	config.OfferExecutable, config.PollInterval = true, server.DefaultPollInterval
 	if config.StallAfter < time.Second {
 		return config, cli.WrongUsage(errors.New("--stall-after must be 1s or more"))
 	}

@@ -26,12 +26,16 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 	// The banner is buffered and written at once, so that no log line appears in the middle of it.
 	whole := bufio.NewWriter(cmd.OutOrStdout())
 	out := cli.NewTable(whole)
-	out.Linef("Serving Harvester %s at %s", releases[0].Version, root)
+	if len(releases) > 0 {
+		out.Linef("Serving Harvester %s at %s", releases[0].Version, root)
+	} else {
+		out.Linef("Serving no release yet at %s", root)
+	}
 	out.Row()
 	out.Row("  Page", root+"/")
 	out.Row("  Files", root+repo.FilesPrefix+"/")
 	out.Row("  Registry", root+"/v2/")
-	if releases[0].ISO != "" && releases[0].Kind == api.KindFull {
+	if len(releases) > 0 && releases[0].ISO != "" && releases[0].Kind == api.KindFull {
 		out.Row("  Version", root+"/version.yaml")
 	}
 	if len(releases) > 1 {
@@ -47,7 +51,7 @@ func printBanner(cmd *cobra.Command, repoServer *server.Server, config server.Co
 	for _, architecture := range architecturesWithoutProgram(repoServer) {
 		out.Linef("To stage %s nodes from here, unpack upgrade-repo-linux-%[1]s.tar.gz of this version into a folder DIR, and add --program DIR/isotool.", architecture)
 	}
-	if image := exampleImage(config.Releases); image != "" {
+	if image := exampleImage(repoServer.Catalog().Images()); image != "" {
 		plainHTTP := ""
 		if base.Scheme == "http" {
 			plainHTTP = " --insecure"
@@ -85,8 +89,17 @@ func serverURL(config server.Config, address net.Addr) *url.URL {
 }
 
 // exampleImage picks the shortest name, to keep the line short.
-func exampleImage(releases []server.Release) string {
-	names := releases[0].Names()
+func exampleImage(images api.Images) string {
+	var names []string
+	for _, image := range images.Images {
+		names = append(names, image.Name)
+	}
+	for _, image := range images.Unavailable {
+		if image.Pending {
+			names = append(names, image.Name)
+		}
+	}
+	slices.Sort(names)
 	if len(names) == 0 {
 		return ""
 	}

@@ -35,6 +35,17 @@ func Open(indexer *repo.Indexer, given []string, architecture string) (Set, erro
 	return set, nil
 }
 
+// Merge adds the catalogs and charts of other, which was opened from path.
+func (s *Set) Merge(path string, other Set) error {
+	for _, chart := range other.Charts {
+		if err := s.addChart(path, chart); err != nil {
+			return err
+		}
+	}
+	s.Catalogs = append(s.Catalogs, other.Catalogs...)
+	return nil
+}
+
 func (s *Set) add(indexer *repo.Indexer, path, architecture string) error {
 	chart, isChart, err := readChart(path)
 	if err != nil {

@@ -12,9 +12,21 @@ import (
 
 var archiveSuffixes = []string{".tar", ".tar.zst", ".tar.gz", ".tgz", ".tzst"}
 
-// Expand returns the archives, OCI layouts and charts in a directory, and a warning for everything
-// else in it. A file or an OCI layout is returned as it is.
+// Expand is List, but refuses a directory that holds nothing to serve.
 func Expand(path string) (paths, warnings []string, err error) {
+	if paths, warnings, err = List(path); err != nil || len(paths) > 0 {
+		return paths, warnings, err
+	}
+	advice := "pack a chart with `helm package`"
+	if len(warnings) > 0 {
+		advice = strings.Join(warnings[:min(len(warnings), 3)], "; ")
+	}
+	return nil, nil, fmt.Errorf("%s holds no OCI layout and no file ending in %s; %s", path, strings.Join(archiveSuffixes, ", "), advice)
+}
+
+// List returns the archives, OCI layouts and charts in a directory, and a warning for everything
+// else in it. A file or an OCI layout is returned as it is.
+func List(path string) (paths, warnings []string, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; give an image archive, an OCI layout, a Helm chart or a directory of those", err)
@@ -33,13 +45,6 @@ func Expand(path string) (paths, warnings []string, err error) {
 		} else {
 			paths = append(paths, child)
 		}
-	}
-	if len(paths) == 0 {
-		advice := "pack a chart with `helm package`"
-		if len(warnings) > 0 {
-			advice = strings.Join(warnings[:min(len(warnings), 3)], "; ")
-		}
-		return nil, nil, fmt.Errorf("%s holds no OCI layout and no file ending in %s; %s", path, strings.Join(archiveSuffixes, ", "), advice)
 	}
 	return paths, warnings, nil
 }

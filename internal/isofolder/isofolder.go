@@ -2,9 +2,11 @@
 package isofolder
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
@@ -25,7 +27,30 @@ func List(location string) []string {
 		return nil
 	}
 	entries, _ := os.ReadDir(location)
-	var isos []string
+	return isosAmong(location, entries)
+}
+
+// Is reports whether location is a folder that holds an ISO, or a download of one that has not finished.
+func Is(location string) bool {
+	if isUnpacked(location) {
+		return false
+	}
+	entries, _ := os.ReadDir(location)
+	return len(isosAmong(location, entries)) > 0 || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return nearlyISO.MatchString(entry.Name()) })
+}
+
+// Read returns what List and Skipped do for a folder of ISOs, from one listing. It tells a folder
+// that has become empty from one that cannot be read.
+func Read(folder string) (isos, warnings []string, err error) {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	isos = isosAmong(folder, entries)
+	return isos, skippedAmong(folder, entries, slices.Clone(isos)), nil
+}
+
+func isosAmong(location string, entries []fs.DirEntry) (isos []string) {
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(location, entry.Name())
 		if !strings.HasPrefix(name, ".") && (isISO(name) || beginsSplitISO(path, isos)) {
@@ -43,6 +68,10 @@ func Skipped(folder string) (warnings []string) {
 		return nil
 	}
 	entries, _ := os.ReadDir(folder)
+	return skippedAmong(folder, entries, listed)
+}
+
+func skippedAmong(folder string, entries []fs.DirEntry, listed []string) (warnings []string) {
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(folder, entry.Name())
 		switch {

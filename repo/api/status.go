@@ -1,5 +1,7 @@
 package api
 
+import "strings"
+
 // Status is the answer of /api/v1/status.
 type Status struct {
 	// ServerVersion is the version of the program that answers.
@@ -13,12 +15,14 @@ type Status struct {
 	Archives      []ArchiveStatus `json:"archives"`
 	// Releases lists all that the server has, newest first.
 	Releases []ServedRelease `json:"releases"`
+	// Sources lists every ISO and extra that the server was given or has found, served or not.
+	Sources []SourceFile `json:"sources,omitempty"`
 	// ExternalURL is the address by which clients know the server, if it was given one.
 	ExternalURL   string `json:"externalURL,omitempty"`
 	NeedsPassword bool   `json:"needsPassword"`
 	// Unreadable says which of the registry's sources and extras can no longer be read, and why.
 	Unreadable []string `json:"unreadable,omitempty"`
-	// Warnings names the files and images among the extras that are of no use to the nodes.
+	// Warnings names the files that are not served, and the images among the extras that are of no use to the nodes.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -37,6 +41,47 @@ type ServedRelease struct {
 type SourceStatus struct {
 	Name  string `json:"name"`
 	Error string `json:"error,omitempty"`
+}
+
+// SourceKind says what a SourceFile holds.
+type SourceKind string
+
+// The kinds of a SourceFile.
+const (
+	SourceRelease SourceKind = "release"
+	SourceExtra   SourceKind = "extra"
+)
+
+// SourceState says whether a file is served as it is now.
+type SourceState string
+
+// The states of a SourceFile. While it is copying or checking, its earlier content may still be served.
+const (
+	SourceServed SourceState = "served"
+	// SourceCopying: the file has changed since the last look at it.
+	SourceCopying SourceState = "copying"
+	// SourceChecking: the ISO is being hashed, or the extra is being indexed.
+	SourceChecking SourceState = "checking"
+	// SourceIncomplete: the file has stopped changing, and ends too early.
+	SourceIncomplete SourceState = "incomplete"
+	SourceBroken     SourceState = "broken"
+)
+
+// SourceFile reports on one ISO or extra, or on a folder of those that cannot be listed.
+type SourceFile struct {
+	Path  string      `json:"path"`
+	Kind  SourceKind  `json:"kind"`
+	State SourceState `json:"state"`
+	// Reason says why the file is not served.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Problem is the Reason as a sentence that names the file. It is empty for a file that is served.
+func (f SourceFile) Problem() string {
+	if f.Reason == "" || strings.Contains(f.Reason, f.Path) {
+		return f.Reason
+	}
+	return f.Path + ": " + f.Reason
 }
 
 // ChecksumState says how far the ISO's SHA-512 has been established.

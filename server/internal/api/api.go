@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 	repoapi "github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
@@ -25,6 +26,10 @@ type Handler struct {
 	// AllEndpoints lets the status list the other releases, and a diff use one of them.
 	AllEndpoints endpoint.Set
 	Settings     Settings
+	// Sources has the state of each ISO and extra, and Skipped a warning for each other file beside them.
+	Sources []repoapi.SourceFile
+	Skipped []string
+	Indexer *repo.Indexer
 	// IndexWait is how long a preload plan may wait for the archives to be indexed.
 	IndexWait      time.Duration
 	MissRecord     *registry.Misses
@@ -35,11 +40,8 @@ type Handler struct {
 // Settings are the parts of the server's configuration that the status shows.
 type Settings struct {
 	ServerVersion string
-	CacheDir      string
 	ExternalURL   *url.URL
 	NeedsPassword bool
-	// SkippedExtras has a warning for each file in a folder of extras that is not served.
-	SkippedExtras []string
 }
 
 // Release describes the release from its metadata alone.
@@ -65,16 +67,24 @@ func (h *Handler) Activity(w http.ResponseWriter, _ *http.Request) {
 
 // Status reports the state of the source, the checksum and the indexes.
 func (h *Handler) Status(w http.ResponseWriter, r *http.Request) {
-	e := h.Endpoint
+	e, damage := h.Endpoint, h.Indexer.Damage()
 	status := repoapi.Status{
 		ServerVersion: h.Settings.ServerVersion,
-		Source:        repoapi.SourceStatus{Name: e.Release.Source().Name()},
-		Checksum:      e.Checksum.Status(),
-		Cache:         repoapi.CacheStatus{Dir: h.Settings.CacheDir},
+		Checksum:      repoapi.ChecksumStatus{State: repoapi.ChecksumUnchecked},
+		Cache:         repoapi.CacheStatus{Dir: h.Indexer.CacheDir(), Repairs: damage.InCache, LastDamage: damage.LastInCache},
 		Archives:      e.Catalog.Status(),
 		Releases:      h.AllEndpoints.Describe(),
+		Sources:       h.Sources,
 		NeedsPassword: h.Settings.NeedsPassword,
-		Warnings:      slices.Concat(h.Settings.SkippedExtras, e.Catalog.Warnings()),
+		Warnings:      slices.Concat(h.Skipped, e.Catalog.Warnings()),
+	}
+	if e.Release != nil {
+		status.Source.Name, status.Checksum = e.Release.Source().Name(), e.Checksum.Status()
+	}
+	for _, file := range h.Sources {
+		if problem := file.Problem(); problem != "" {
+			status.Warnings = append(status.Warnings, problem)
+		}
 	}
 	if h.Settings.ExternalURL != nil {
 		status.ExternalURL = httpio.RedactURL(h.Settings.ExternalURL.String())
@@ -90,10 +100,15 @@ func (h *Handler) Status(w http.ResponseWriter, r *http.Request) {
 	for _, err := range health.Unreadable {
 		status.Unreadable = append(status.Unreadable, err.Error())
 	}
+	for _, archive := range e.RegistryCatalog.Status() {
+		if archive.Damage != "" {
+			status.Unreadable = append(status.Unreadable, archive.Damage)
+		}
+	}
 	for _, archive := range status.Archives {
 		status.Cache.Bytes += archive.CacheBytes
 	}
-	status.FilesReady = status.Source.Error == "" && e.Checksum.Err() == nil
+	status.FilesReady = status.Source.Error == "" && e.Verified() == nil
 	status.RegistryReady = health.Registry == nil
 	respond.JSON(w, http.StatusOK, status)
 }

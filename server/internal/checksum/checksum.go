@@ -19,11 +19,9 @@ var errStillHashing = errors.New("the ISO's checksum is still being checked")
 
 // Options are what a Hasher needs from the server.
 type Options struct {
-	// Go runs a task in the background. The task's context ends when the server closes.
-	Go func(task func(context.Context))
-	// OnFailure is called when the ISO does not have the expected sum, or can no longer be checked against it.
-	OnFailure func(error)
-	Log       *slog.Logger
+	// Go runs a task in the background. The task's context ends when the ISO is no longer served.
+	Go  func(task func(context.Context))
+	Log *slog.Logger
 }
 
 // Hasher computes the SHA-512 of one ISO, at most once. It is safe for concurrent use.
@@ -70,14 +68,9 @@ func (h *Hasher) run(ctx context.Context) {
 		case <-time.After(retryPause):
 		}
 	}
-	if !h.Required() {
-		return
+	if h.Required() && h.err == nil {
+		h.options.Log.Info("the checksum matches", "source", h.source.Name())
 	}
-	if h.err != nil {
-		h.options.OnFailure(h.err)
-		return
-	}
-	h.options.Log.Info("the checksum matches", "source", h.source.Name())
 }
 
 // shouldRetry is true of read errors. A replaced ISO is a final failure only if a sum is expected:

@@ -4,6 +4,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type Endpoint struct {
 	// ISOName is the file name under /iso/, or empty if the release is served from a directory.
 	ISOName string
 
+	// Release and Checksum are nil at the root of a server that has no release.
 	Release  *repo.Release
 	Checksum *checksum.Hasher
 
@@ -35,9 +37,20 @@ type Endpoint struct {
 	Members []*Endpoint
 }
 
+// ErrNoRelease is the state of a server whose folder has no ISO that can be served.
+var ErrNoRelease = errors.New("there is no release to serve; /api/v1/status gives the state of each ISO")
+
+// Verified returns nil if the endpoint has a release, and that has passed its checksum.
+func (e *Endpoint) Verified() error {
+	if e.Release == nil {
+		return ErrNoRelease
+	}
+	return e.Checksum.Err()
+}
+
 // FilesReady returns nil if the release has passed its checksum and its source can be read.
 func (e *Endpoint) FilesReady(ctx context.Context) error {
-	if err := e.Checksum.Err(); err != nil {
+	if err := e.Verified(); err != nil {
 		return err
 	}
 	return e.Release.Source().Check(ctx)
@@ -73,6 +86,9 @@ func (e *Endpoint) Health(ctx context.Context) (health Health) {
 		checks.Go(func() { sources[i] = member.Release.Source().Check(ctx) })
 	}
 	checks.Wait()
+	if e.Release == nil {
+		health.Source = ErrNoRelease
+	}
 	for i, err := range sources {
 		if e.Members[i].Release == e.Release {
 			health.Source = err
@@ -83,6 +99,7 @@ func (e *Endpoint) Health(ctx context.Context) (health Health) {
 	}
 	health.Unreadable = append(health.Unreadable, e.RegistryCatalog.LostFiles()...)
 	health.Registry = errors.Join(e.MembersVerified(), errors.Join(health.Unreadable...), e.registryIndexed())
+	health.Registry = cmp.Or(health.Registry, health.Source)
 	return health
 }
 

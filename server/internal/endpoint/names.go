@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/splitfile"
@@ -14,25 +15,30 @@ import (
 
 const releasesPrefix = "/releases/"
 
-// uniqueName names a release by its version. It adds the kind of a net-install ISO, and the
-// architecture if an earlier endpoint has taken the name.
-func uniqueName(release *repo.Release, earlier []*Endpoint) (string, error) {
-	info := release.Info()
+// baseName names a release by its version, and adds the kind of a net-install ISO.
+func baseName(release *repo.Release) string {
 	name := urlSafe(release.Version())
-	if info.Kind == api.KindNetInstall {
-		name += "-" + string(info.Kind)
+	if kind := release.Info().Kind; kind == api.KindNetInstall {
+		name += "-" + string(kind)
 	}
-	for _, other := range earlier {
-		if other.Name != name {
-			continue
-		}
-		if other.Release.Info().Architecture == info.Architecture {
-			return "", fmt.Errorf("%s and %s are both Harvester %s; serve only one of them",
-				other.Release.Source().Name(), release.Source().Name(), release.Version())
-		}
-		name += "-" + urlSafe(info.Architecture)
+	return name
+}
+
+// uniqueName adds the architecture to a name that an earlier endpoint has taken.
+func uniqueName(release *repo.Release, earlier []*Endpoint) string {
+	name := baseName(release)
+	if slices.ContainsFunc(earlier, func(other *Endpoint) bool { return other.Name == name }) {
+		name += "-" + urlSafe(release.Info().Architecture)
 	}
-	return name, nil
+	return name
+}
+
+// Conflict returns an error if two sources hold the same release, so that only one can be served.
+func Conflict(a, b *repo.Release) error {
+	if baseName(a) != baseName(b) || a.Info().Architecture != b.Info().Architecture {
+		return nil
+	}
+	return fmt.Errorf("%s and %s are both Harvester %s; serve only one of them", a.Source().Name(), b.Source().Name(), b.Version())
 }
 
 // isoName keeps the source's own file name if that ends in .iso. A device gets a name like those

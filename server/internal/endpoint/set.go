@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"log/slog"
 	"slices"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/upgradepath"
@@ -10,53 +9,54 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
 )
 
-// Input is a release to serve, with the hasher of its ISO.
+// Input is a release to serve, with the hasher of its ISO and the catalog of its images.
 type Input struct {
 	Release  *repo.Release
 	Checksum *checksum.Hasher
+	Catalog  *repo.Catalog
+	// OnTrial makes the release yield the tags that it shares with the others, even if it is newer.
+	OnTrial bool
 }
 
 // Set is all the endpoints of a server.
 type Set struct {
 	// Prefixed has one endpoint for each release, in the order of [NewestFirst].
 	Prefixed []*Endpoint
-	// Root serves the first release again, with the images and ISOs of all releases.
+	// Root serves the first release again, with the images and ISOs of all releases. If there is no
+	// release, it serves only the extras.
 	Root *Endpoint
 }
 
 // NewestFirst orders releases for serving.
 func NewestFirst(a, b Input) int { return upgradepath.NewestFirst(a.Release.Info(), b.Release.Info()) }
 
-// NewSet gives each release an endpoint, whose catalogs also hold the extras. There must be at
-// least one input, and the inputs must be sorted by [NewestFirst].
-func NewSet(inputs []Input, extras []*repo.Catalog, indexer *repo.Indexer, log *slog.Logger) (Set, error) {
+// NewSet gives each release an endpoint, whose catalogs also hold the extras. The inputs must be
+// sorted by [NewestFirst], and no two may have a [Conflict].
+func NewSet(inputs []Input, extras []*repo.Catalog, indexer *repo.Indexer) Set {
 	var set Set
-	var catalogs []*repo.Catalog
-	rootArchitecture := inputs[0].Release.Info().Architecture
+	var established, onTrial []*repo.Catalog
 	for _, input := range inputs {
-		release := input.Release
-		name, err := uniqueName(release, set.Prefixed)
-		if err != nil {
-			return Set{}, err
-		}
-		if architecture := release.Info().Architecture; architecture != "" && architecture != rootArchitecture {
-			log.Warn("the sources differ in architecture; nodes of this architecture must use this prefix as their mirror",
-				"source", release.Source().Name(), "architecture", architecture, "prefix", releasesPrefix+name)
-		}
-		own := indexer.Catalog(release)
-		catalogs = append(catalogs, own)
+		name := uniqueName(input.Release, set.Prefixed)
 		e := &Endpoint{
-			Name: name, Prefix: releasesPrefix + name, ISOName: isoName(release),
-			Release: release, Checksum: input.Checksum, Catalog: own.Join(extras...),
+			Name: name, Prefix: releasesPrefix + name, ISOName: isoName(input.Release),
+			Release: input.Release, Checksum: input.Checksum, Catalog: input.Catalog.Join(extras...),
 		}
 		e.RegistryCatalog, e.Members = e.Catalog, []*Endpoint{e}
 		set.Prefixed = append(set.Prefixed, e)
+		if input.OnTrial {
+			onTrial = append(onTrial, input.Catalog)
+		} else {
+			established = append(established, input.Catalog)
+		}
 	}
-	root := *set.Prefixed[0]
+	root := Endpoint{Catalog: indexer.Join(extras...)}
+	if len(set.Prefixed) > 0 {
+		root = *set.Prefixed[0]
+	}
 	root.Prefix, root.Members = "", set.Prefixed
-	root.RegistryCatalog = catalogs[0].Join(slices.Concat(catalogs[1:], extras)...)
+	root.RegistryCatalog = indexer.Join(slices.Concat(established, onTrial, extras)...)
 	set.Root = &root
-	return set, nil
+	return set
 }
 
 // Describe lists the releases for the API, in the order of Prefixed.

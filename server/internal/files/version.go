@@ -6,12 +6,16 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/respond"
 )
 
 // Version serves a Harvester Version manifest that points at the ISO. It waits for the ISO's SHA-512.
 func (h Handler) Version(w http.ResponseWriter, r *http.Request) {
 	switch {
+	case h.Endpoint.Release == nil:
+		respond.Error(w, r, http.StatusServiceUnavailable, endpoint.ErrNoRelease.Error())
+		return
 	case h.Endpoint.ISOName == "":
 		respond.Error(w, r, http.StatusNotFound, "this release is served from a directory, but a Version must point at an ISO; serve the ISO instead")
 		return

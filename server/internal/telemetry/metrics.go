@@ -9,10 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
-	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
-	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 )
 
 const metricPrefix = "upgrade_repo_"
@@ -24,9 +20,9 @@ type metrics struct {
 	handler                 http.Handler
 }
 
-func newMetrics(serverVersion string, endpoints endpoint.Set, transfers *activity.Record) *metrics {
+func newMetrics(state State) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(state, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix(metricPrefix, registry))
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -47,7 +43,6 @@ func newMetrics(serverVersion string, endpoints endpoint.Set, transfers *activit
 		m.lookups.WithLabelValues(kind, "hit")
 		m.lookups.WithLabelValues(kind, "miss")
 	}
-	addStateMetrics(factory, serverVersion, endpoints, transfers)
 	return m
 }
 
@@ -60,41 +55,5 @@ func (m *metrics) countAnswer(route string, status int, waited time.Duration) {
 		m.lookups.WithLabelValues(route, "hit").Inc()
 	case status == http.StatusNotFound:
 		m.lookups.WithLabelValues(route, "miss").Inc()
-	}
-}
-
-// addStateMetrics adds the metrics that are computed at each scrape. Reading them does not start indexing.
-func addStateMetrics(factory promauto.Factory, serverVersion string, endpoints endpoint.Set, transfers *activity.Record) {
-	gauge := func(name, help string, labels prometheus.Labels, read func() int64) {
-		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read()) })
-	}
-	sumOverArchives := func(value func(api.ArchiveStatus) int64) func() int64 {
-		return func() (sum int64) {
-			for _, archive := range endpoints.Root.RegistryCatalog.Status() {
-				sum += value(archive)
-			}
-			return sum
-		}
-	}
-	gauge("build_info", "The program's version.", prometheus.Labels{"version": serverVersion}, func() int64 { return 1 })
-	gauge("transfers", "Transfers under way, stalled or not.", nil, func() int64 { return int64(transfers.Snapshot().Running) })
-	gauge("transfers_stalled", "Transfers that have stalled.", nil, func() int64 { return int64(transfers.Snapshot().Stalled) })
-	gauge("index_size_bytes", "Size of all image archives.", nil, sumOverArchives(func(a api.ArchiveStatus) int64 { return a.Size }))
-	gauge("index_done_bytes", "Bytes of image archives that have been indexed.", nil, sumOverArchives(func(a api.ArchiveStatus) int64 { return a.BytesDone }))
-	gauge("cache_bytes", "Size of the archives' indexes on disk.", nil, sumOverArchives(func(a api.ArchiveStatus) int64 { return a.CacheBytes }))
-	for _, state := range []api.IndexState{api.IndexPending, api.IndexBuilding, api.IndexReady, api.IndexFailed} {
-		gauge("index_archives", "Archives by the state of their index.", prometheus.Labels{"state": string(state)},
-			sumOverArchives(func(a api.ArchiveStatus) int64 {
-				if a.State == state {
-					return 1
-				}
-				return 0
-			}))
-	}
-	for _, e := range endpoints.Prefixed {
-		factory.NewCounterFunc(prometheus.CounterOpts{
-			Name: "source_errors_total", Help: "Failed reads of a release's ISO or directory.",
-			ConstLabels: prometheus.Labels{"release": e.Name},
-		}, func() float64 { return float64(e.Release.Source().ReadErrors()) })
 	}
 }

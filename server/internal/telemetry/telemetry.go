@@ -10,7 +10,6 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/activity"
-	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/reqinfo"
 )
 
@@ -28,8 +27,8 @@ const (
 	RouteBlob     = "blob"
 	RoutePage     = "page"
 	RouteMetrics  = "metrics"
-	// routeNone is the label of a request that matched no route or had no valid password.
-	routeNone = "none"
+	// RouteNone is the label of a request that matched no route or had no valid password.
+	RouteNone = "none"
 )
 
 // Observer records the requests of one server.
@@ -39,15 +38,15 @@ type Observer struct {
 	log      *slog.Logger
 }
 
-// NewObserver returns an Observer whose metrics also show the state of the endpoints.
-func NewObserver(serverVersion string, endpoints endpoint.Set, transfers *activity.Record, log *slog.Logger) *Observer {
-	return &Observer{metrics: newMetrics(serverVersion, endpoints, transfers), activity: transfers, log: log}
+// NewObserver returns an Observer whose metrics also show the server's state.
+func NewObserver(state State, log *slog.Logger) *Observer {
+	return &Observer{metrics: newMetrics(state), activity: state.Transfers, log: log}
 }
 
 // Observe records every request that next answers. The router inside next must use [LabelRoute].
 func (o *Observer) Observe(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		counting := &countingWriter{ResponseWriter: w, observer: o, request: r, route: routeNone, started: time.Now()}
+		counting := &countingWriter{ResponseWriter: w, observer: o, request: r, route: RouteNone, started: time.Now()}
 		defer counting.finish()
 		next.ServeHTTP(counting, r)
 	})

@@ -9,6 +9,7 @@ import { showFiles } from "./files.js";
 import { showImages } from "./images.js";
 import { archivesIn, awaitsChecksum, readiness } from "./readiness.js";
 import { showChecksumWait, showRelease } from "./release.js";
+import { showNoRelease, sourceNotices } from "./sources.js";
 import { notice } from "./widgets.js";
 
 /** @import { Status, View } from "./types.js" */
@@ -31,6 +32,13 @@ let latest;
 let listeners = [];
 let leaving = new AbortController();
 
+/** placeholder returns what is shown in place of a view that has no release to show. @param {Status} status */
+const placeholder = (status) => (status.releases.length === 0 ? showNoRelease : awaitsChecksum(status) && showChecksumWait);
+
+/** subject differs whenever the views would show other content. @param {Status} status */
+const subject = (status) =>
+  JSON.stringify([awaitsChecksum(status), status.source.name, status.releases, status.archives.map(({ path, size }) => [path, size])]);
+
 /** @param {Status} status */
 function openView(status) {
   const [, asked = "", argument = ""] = /^#\/(\w+)\/?(.*)$/.exec(location.hash) ?? [];
@@ -45,7 +53,7 @@ function openView(status) {
   const hadFocus = byId("view").contains(document.activeElement);
   byId("view").replaceChildren(root);
   if (hadFocus) byId("view").focus({ preventScroll: true });
-  const show = awaitsChecksum(status) && name !== "activity" ? showChecksumWait : views.get(name);
+  const show = (name !== "activity" && placeholder(status)) || views.get(name);
   show?.({
     root, argument, status, signal: leaving.signal,
     onStatus(listener) {
@@ -58,11 +66,12 @@ function openView(status) {
 /** @param {Status} status */
 function showFrame(status) {
   const shown = shownRelease(status);
-  document.title = `Harvester ${shown.version} · upgrade-repo`;
-  fill(byId("title"), `Harvester ${shown.version} `, h("span", { class: "dim" }, shown.architecture));
+  const title = shown ? `Harvester ${shown.version}` : "No release";
+  document.title = `${title} · upgrade-repo`;
+  fill(byId("title"), `${title} `, shown && h("span", { class: "dim" }, shown.architecture));
   fill(byId("readiness"), readiness(status));
   fill(byId("program"), `upgrade-repo ${status.serverVersion}`);
-  fill(byId("source"), status.source.error && notice("bad", status.source.error));
+  fill(byId("source"), shown && status.source.error && notice("bad", status.source.error), sourceNotices(status));
   const links = status.releases.map((release) =>
     h("a", { href: `${pageRoot(status)}${release.prefix}/`, "aria-current": String(release === shown) }, release.prefix.split("/").at(-1)),
   );
@@ -78,7 +87,7 @@ repeat(new AbortController().signal, async () => {
   const [before, status] = [latest, await api.status()];
   latest = status;
   showFrame(status);
-  if (!before || awaitsChecksum(before) !== awaitsChecksum(status)) openView(status);
+  if (!before || subject(before) !== subject(status)) openView(status);
   else for (const listener of listeners) listener(status);
   const settled = archivesIn(status, "ready").length + archivesIn(status, "failed").length === status.archives.length;
   return settled && status.checksum.state !== "hashing" ? quietPause : busyPause;

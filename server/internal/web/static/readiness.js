@@ -17,10 +17,12 @@ export const indexed = ({ archives }) => percent(sum(archives, (a) => a.bytesDon
 /** @param {Status} status */
 export function readiness(status) {
   const failed = archivesIn(status, "failed").length;
+  if (status.releases.length === 0) return badge("bad", "No release");
   if (status.source.error) return badge("bad", "Source unreadable");
   if (status.checksum.state === "mismatch") return badge("bad", "Checksum mismatch");
   if (awaitsChecksum(status)) return badge("busy", "Checking the checksum");
   if (failed > 0) return badge("bad", `${count(failed, "archive")} failed`);
+  if (status.archives.some((archive) => archive.damage)) return badge("bad", "Damaged layers");
   if (archivesIn(status, "indexing").length > 0) return badge("busy", "Indexing");
   return badge("good", archivesIn(status, "pending").length > 0 ? "Files ready" : "Ready");
 }

@@ -87,11 +87,13 @@ function archiveTable(status) {
         h("span", { class: "name", title: a.path }, baseName(a.path)),
         a.state === "indexing" && meter(a.bytesDone, a.size, "busy"),
         a.error && notice("bad", a.error),
+        a.damage && notice("bad", a.damage),
       ]],
       ["Group", "optional dim", (a) => a.group],
       ["Size", "number", (a) => bytes(a.size)],
-      ["State", "number", (a) => badge(tones[a.state], a.state === "indexing" ? `indexing ${percent(a.bytesDone, a.size)}` : a.state)],
+      ["State", "number", (a) => a.damage ? badge("bad", "damaged") : badge(tones[a.state], a.state === "indexing" ? `indexing ${percent(a.bytesDone, a.size)}` : a.state)],
     ]),
+    !!status.cache.repairs && notice("warn", `Damage in the cache was repaired ${count(status.cache.repairs, "time")}; check its disk. ${status.cache.lastDamage}`),
     waiting && hint("Indexing starts at the first pull, or when you open Images. Files need no index."),
   ];
 }

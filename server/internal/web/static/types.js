@@ -7,7 +7,9 @@
  * @property {{name: string, error?: string}} source
  * @property {{state: "unchecked" | "hashing" | "computed" | "verified" | "mismatch",
  *   expected?: string, actual?: string, bytesDone: number, bytesTotal: number}} checksum
- * @property {{bytes: number}} cache
+ * @property {{bytes: number, repairs?: number, lastDamage?: string}} cache
+ * @property {SourceFile[]} [sources]
+ * @property {string[]} [unreadable]
  * @property {ArchiveStatus[]} archives
  * @property {{version: string, architecture: string, kind: string, prefix: string, iso: string}[]} releases
  * @property {string} [externalURL]
@@ -16,7 +18,9 @@
 
 /**
  * @typedef {{path: string, group: string, state: "pending" | "indexing" | "ready" | "failed",
- *   bytesDone: number, size: number, error?: string}} ArchiveStatus
+ *   bytesDone: number, size: number, error?: string, damage?: string}} ArchiveStatus
+ * @typedef {{path: string, kind: "release" | "extra", state: "served" | "copying" | "checking" | "incomplete" | "broken",
+ *   reason?: string}} SourceFile
  * @typedef {{release: Record<string, string>, architecture: string, kind: string, upgradeFrom: string[],
  *   archives: {size: number, images: string[]}[]}} Release
  * @typedef {{from: string, eligible: boolean, reason: string}} Eligibility

@@ -1,0 +1,153 @@
+package server_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server"
+	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/servertest"
+)
+
+// noisyArchive has one layer that does not compress, so that its bytes can be found in the archive
+// and in the cache. It is long enough to go out by sendfile.
+var noisyArchive = sync.OnceValues(func() (repotest.Archive, []byte) {
+	noise := repotest.Noise(3, 12<<20)
+	layer := repotest.Tar(repotest.File{Path: "noise", Data: noise})
+	return repotest.Archive{Name: "images", Window: 1 << 20, Images: []repotest.Image{{Name: "docker.io/rancher/noisy:v1", Layers: []repotest.Layer{layer}}}}, noise
+})
+
+// flipByte changes one byte of a file and keeps its date, as a failing disk does.
+func flipByte(t *testing.T, path string, offset int64) {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	require.NoError(t, err)
+	defer file.Close()
+	info, err := file.Stat()
+	require.NoError(t, err)
+	var one [1]byte
+	_, err = file.ReadAt(one[:], offset)
+	require.NoError(t, err)
+	_, err = file.WriteAt([]byte{^one[0]}, offset)
+	require.NoError(t, err)
+	require.NoError(t, os.Chtimes(path, info.ModTime(), info.ModTime()))
+}
+
+func offsetIn(t *testing.T, path string, content []byte) int64 {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	offset := bytes.Index(data, content)
+	require.GreaterOrEqual(t, offset, 0)
+	return int64(offset)
+}
+
+// noisyServer serves noisyArchive from a directory.
+type noisyServer struct {
+	servertest.Running
+	archive, pack string
+	// requests has one of each kind that covers the layer's bytes at 512 KiB and at 2 MiB.
+	requests map[string]blobRequest
+}
+
+type blobRequest struct {
+	path, byteRange string
+	want            digest.Digest
+}
+
+func startNoisy(t *testing.T) noisyServer {
+	archive, _ := noisyArchive()
+	dir, cacheDir := repotest.Release{Version: "v1.8.0", Archives: []repotest.Archive{archive}}.Dir(t), t.TempDir()
+	s := noisyServer{Running: servertest.Start(t, server.Config{Releases: []server.Release{servertest.OpenRelease(t, dir)}, CacheDir: cacheDir})}
+	s.AwaitStatus("/readyz/registry", http.StatusOK)
+	packs, err := filepath.Glob(filepath.Join(cacheDir, "*", "*.pack"))
+	require.NoError(t, err)
+	s.archive, s.pack, s.requests = filepath.Join(dir, archive.Path()), packs[0], map[string]blobRequest{}
+	layer := servertest.GetJSON[api.Images](s.Running, "/api/v1/images").Images[0].Layers[0]
+	for kind, blob := range map[string]digest.Digest{"zstd": layer.Blob.Digest, "plain": layer.Original.Digest} {
+		path := "/v2/rancher/noisy/blobs/" + blob.String()
+		whole := s.Get(path).Body
+		require.Equal(t, blob, digest.FromString(whole))
+		s.requests[kind] = blobRequest{path, "", blob}
+		s.requests[kind+" range"] = blobRequest{path, "bytes=300001-3000000", digest.FromString(whole[300001:3000001])}
+	}
+	return s
+}
+
+// fetch returns the digest of a completed answer, or else what went wrong.
+func (s noisyServer) fetch(t *testing.T, r blobRequest) (digest.Digest, error) {
+	request, err := http.NewRequest(http.MethodGet, s.URL+r.path, nil)
+	require.NoError(t, err)
+	request.Header.Set("Range", r.byteRange)
+	response, err := s.Client().Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusBadRequest {
+		return "", fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return digest.FromBytes(body), err
+}
+
+func (s noisyServer) requireRight(t *testing.T, r blobRequest) {
+	t.Helper()
+	got, err := s.fetch(t, r)
+	require.NoError(t, err)
+	require.Equal(t, r.want, got)
+}
+
+func TestDamageInTheCacheAfterAGoodReadIsRepaired(t *testing.T) {
+	s := startNoisy(t)
+	_, noise := noisyArchive()
+	for _, request := range s.requests {
+		s.requireRight(t, request)
+		flipByte(t, s.pack, offsetIn(t, s.pack, noise[512<<10:][:32]))
+		s.requireRight(t, request)
+	}
+	cache := servertest.GetJSON[api.Status](s.Running, "/api/v1/status").Cache
+	assert.EqualValues(t, len(s.requests), cache.Repairs)
+	assert.Contains(t, cache.LastDamage, "images.tar.zst: the cached index is damaged")
+	metrics := s.Get("/metrics").Body
+	assert.Contains(t, metrics, "\nupgrade_repo_damage_total{in=\"cache\"} 4\n")
+	assert.Contains(t, metrics, "\nupgrade_repo_damage_total{in=\"source\"} 0\n")
+}
+
+func TestDamageInTheSourceIsNamedUntilItIsGone(t *testing.T) {
+	_, noise := noisyArchive()
+	for _, kind := range []string{"zstd", "zstd range", "plain", "plain range"} {
+		t.Run(kind, func(t *testing.T) {
+			s := startNoisy(t)
+			request, offset := s.requests[kind], offsetIn(t, s.archive, noise[2<<20:][:32])
+			flipByte(t, s.archive, offset)
+			_, err := s.fetch(t, request)
+			require.Error(t, err, "a wrong answer was completed")
+			_, err = s.fetch(t, request)
+			assert.Regexp(t, `^500 .*images.tar.zst is damaged: .*get a new copy`, err)
+
+			status := servertest.GetJSON[api.Status](s.Running, "/api/v1/status")
+			assert.Regexp(t, `images.tar.zst is damaged`, status.Archives[0].Damage)
+			assert.Contains(t, status.Archives[0].Damage, status.Source.Name)
+			assert.False(t, status.RegistryReady)
+			assert.Zero(t, status.Cache.Repairs)
+			metrics := s.Get("/metrics").Body
+			assert.Contains(t, metrics, "\nupgrade_repo_damage_total{in=\"source\"} 1\n")
+			assert.Contains(t, metrics, "\nupgrade_repo_damaged_archives 1\n")
+			assert.Equal(t, http.StatusOK, s.Get("/v2/rancher/noisy/manifests/v1").Status)
+
+			flipByte(t, s.archive, offset)
+			s.requireRight(t, request)
+			assert.Equal(t, http.StatusOK, s.Get("/readyz/registry").Status)
+		})
+	}
+}
