@@ -9,8 +9,9 @@ import (
 )
 
 // Verbatim returns the manifest or index of a full name that keeps the digest which it has in its
-// archive. Every artifact does. So does an image in an extra that is signed, has several platforms
-// or was collected by pull. For any other image, ok is false. The errors are those of Image.
+// archive. Every artifact does. So does an image in an extra that is signed, is named by its
+// digest, has a whole index or several platforms, or was collected by pull. For any other image,
+// ok is false. The errors are those of Image.
 func (c *Catalog) Verbatim(ctx context.Context, name string) (manifest ocispec.Descriptor, ok bool, err error) {
 	found, err := c.find(ctx, name)
 	return found.verbatim, found.verbatim.Digest != "", err

@@ -53,6 +53,8 @@ func advice(err error) string {
 		return "--skip-referrers leaves that out"
 	case errors.Is(err, pull.ErrNoPlatform), errors.Is(err, pull.ErrIncomplete):
 		return "choose what it has with --platform"
+	case errors.Is(err, push.ErrPartialIndex):
+		return "pull it again without --platform"
 	case errors.Is(err, push.ErrCredentialsInTarget):
 		return "use --username or `docker login`"
 	case httpio.CertificateAdvice(err) != "":

@@ -34,6 +34,9 @@ func newPushCommand() *cobra.Command {
 as a mirror is asked for them, and check them there. Blobs that the registry has
 are skipped, so running it again resumes.
 
+SOURCE may also be what 'isotool pull' collected, or any other OCI layout, image
+archive or Hauler haul. Its charts, signatures and other artifacts go too.
+
 ` + imageArgumentHelp + `
 
 Credentials are those of 'docker login', or of --username. They go to the registry
@@ -46,6 +49,7 @@ only; a SOURCE URL carries its own.`,
 	plainHTTP := cmd.Flags().Bool("plain-http", false, "allow a registry without TLS")
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the destinations and Harbor projects, and contact no registry")
 	jobs := cmd.Flags().Int("jobs", push.DefaultJobs, "upload `N` blobs at a time")
+	extraPaths := cmd.Flags().StringArray("extra", nil, "also push the images and artifacts in this archive, OCI layout or folder `PATH`; may be repeated")
 	connection := isotool.ClientOptions{StallTimeout: push.StallTimeout}
 	cmd.Flags().StringVar(&connection.CertFile, "client-cert", "", "present the certificate in this PEM `FILE` to the registry")
 	cmd.Flags().StringVar(&connection.KeyFile, "client-key", "", "read its key from `FILE` (default the certificate's file)")
@@ -73,7 +77,7 @@ only; a SOURCE URL carries its own.`,
 		defer httpClient.CloseIdleConnections()
 		opts.Transport = httpClient.Transport
 		sourceClient := &clientFlags{cli.ServerFlags{CAFile: client.CAFile, Anonymous: true}}
-		return withImages(cmd, sourceClient, *cacheDir, args[0], args[2:], func(catalog *repo.Catalog, images []string) error {
+		return withImagesAndExtras(cmd, sourceClient, *cacheDir, args[0], *extraPaths, args[2:], func(catalog *repo.Catalog, images []string) error {
 			report := pushReport{DryRun: *dryRun, target: target}
 			if report.Plan, err = push.NewPlan(cmd.Context(), catalog, images, target); err != nil {
 				return err
@@ -109,6 +113,10 @@ func runPush(cmd *cobra.Command, catalog *repo.Catalog, plan push.Plan, opts pus
 
 func warnOfMovedTags(cmd *cobra.Command, images []push.Image) {
 	for _, image := range images {
+		if image.SourceDigest != "" {
+			cmd.PrintErrf("isotool: warning: %s does not have its source's digest %s, so no signature of that covers the tag: %s\n",
+				image.Destination, image.SourceDigest, whyNotSourceDigest(image))
+		}
 		if image.Replaced == "" {
 			continue
 		}
@@ -118,6 +126,16 @@ func warnOfMovedTags(cmd *cobra.Command, images []push.Image) {
 		}
 		cmd.PrintErrf("isotool: warning: %s held %s before%s; to go back, tag that digest again before the registry collects it\n", image.Destination, image.Replaced, kept)
 	}
+}
+
+func whyNotSourceDigest(image push.Image) string {
+	switch {
+	case image.Unchanged:
+		return "it is immutable, and has the same images in another form"
+	case len(image.KeptPlatforms) > 0:
+		return "it also serves " + cli.Printable(strings.Join(image.KeptPlatforms, ", "))
+	}
+	return "the source lacks platforms of its index; to keep the digest, pull it again without --platform"
 }
 
 func (r *pushReport) addRewrites() {

@@ -22,8 +22,11 @@ func withImages(cmd *cobra.Command, client *clientFlags, cacheDir, location stri
 	defer release.Source().Close()
 	indexer := repo.NewIndexer(cacheDir, nil)
 	defer indexer.Close()
-	name := release.Source().Name()
-	catalog, images, err := indexer.Catalog(release).Select(patterns...)
+	return useSelection(cmd, release.Source().Name(), indexer.Catalog(release), patterns, use)
+}
+
+func useSelection(cmd *cobra.Command, name string, all *repo.Catalog, patterns []string, use func(*repo.Catalog, []string) error) error {
+	catalog, images, err := all.Select(patterns...)
 	if err != nil {
 		return cli.AnswerNo(fmt.Errorf("%s: %w; 'isotool images' lists what it has", name, err))
 	}

@@ -13,9 +13,6 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 )
 
-// attestedAnnotation names the image that one of BuildKit's attestations describes.
-const attestedAnnotation = "vnd.docker.reference.digest"
-
 // ParsePlatform parses OS/ARCHITECTURE[/VARIANT]. An architecture alone means Linux, on any machine.
 func ParsePlatform(text string) (ocispec.Platform, error) {
 	specifier := strings.TrimSpace(text)
@@ -60,7 +57,7 @@ func choose(children []ocispec.Descriptor, wanted []ocispec.Platform) ([]ocispec
 	}
 	for _, child := range children {
 		attests := func(image ocispec.Descriptor) bool {
-			return image.Digest.String() == child.Annotations[attestedAnnotation]
+			return image.Digest.String() == child.Annotations[oci.AttestedAnnotation]
 		}
 		if !isWanted(child.Platform, wanted) && slices.ContainsFunc(chosen, attests) {
 			chosen = append(chosen, child)

@@ -191,10 +191,13 @@ func TestAFailedImageDoesNotLoseTheRest(t *testing.T) {
 		"/v2/holed/manifests/" + gone.Digest.String():       func(w http.ResponseWriter) { w.WriteHeader(http.StatusNotFound) },
 		"/v2/swapped/manifests/" + gone.Digest.String():     func(w http.ResponseWriter) { _, _ = w.Write(o.Blobs[good.Digest]) },
 		"/v2/private/manifests/v1":                          func(w http.ResponseWriter) { http.Error(w, "<html>", http.StatusForbidden) },
-		"/v2/limited/manifests/v1":                          func(w http.ResponseWriter) { w.WriteHeader(http.StatusTooManyRequests) },
-		"/v2/portal/manifests/v1":                           func(w http.ResponseWriter) { fmt.Fprint(w, "<html>Log in") },
-		"/v2/escape/manifests/v1":                           func(w http.ResponseWriter) { fmt.Fprint(w, `{"config":{"digest":"sha256:../../x"}}`) },
-		"/v2/endless/manifests/v1":                          func(w http.ResponseWriter) { _, _ = w.Write(make([]byte, 9<<20)) },
+		"/v2/limited/manifests/v1": func(w http.ResponseWriter) {
+			w.Header().Set("Retry-After", "21600")
+			w.WriteHeader(http.StatusTooManyRequests)
+		},
+		"/v2/portal/manifests/v1":  func(w http.ResponseWriter) { fmt.Fprint(w, "<html>Log in") },
+		"/v2/escape/manifests/v1":  func(w http.ResponseWriter) { fmt.Fprint(w, `{"config":{"digest":"sha256:../../x"}}`) },
+		"/v2/endless/manifests/v1": func(w http.ResponseWriter) { _, _ = w.Write(make([]byte, 9<<20)) },
 		"/v2/ancient/manifests/v1": func(w http.ResponseWriter) {
 			w.Header().Set("Content-Type", "application/vnd.docker.distribution.manifest.v1+prettyjws")
 		},

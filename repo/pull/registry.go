@@ -20,6 +20,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/registryhttp"
 )
 
 var manifestTypes = strings.Join([]string{
@@ -32,14 +33,14 @@ type registries struct {
 	Options
 	// requests bounds the requests for manifests.
 	requests *semaphore.Weighted
-	// pings and logins hold a sync.OnceValue for each host and for each repository.
-	pings, logins sync.Map
+	// hosts and logins hold a sync.OnceValues for each host and for each repository.
+	hosts, logins sync.Map
 }
 
 func newRegistries(opts Options) *registries {
 	opts.Transport = transport.NewUserAgent(opts.Transport, "isotool")
 	if !opts.PlainHTTP {
-		opts.Transport = oci.TLSOnly{RoundTripper: opts.Transport}
+		opts.Transport = registryhttp.TLSOnly{RoundTripper: opts.Transport}
 	}
 	return &registries{Options: opts, requests: semaphore.NewWeighted(int64(opts.Jobs))}
 }
@@ -71,13 +72,15 @@ func (r *registries) login(ctx context.Context, fullName string) (*repository, e
 	}
 	opened := &repository{registries: r, name: fullName, host: host, url: "https://" + registry.RegistryStr() + "/v2/" + path + "/"}
 	// A host that is out of reach costs one round of retries, however many names it has.
-	ping, _ := r.pings.LoadOrStore(host, sync.OnceValue(func() error {
-		return opened.retry(ctx, func() error {
-			_, err := transport.Ping(ctx, registry, r.Transport)
+	connect, _ := r.hosts.LoadOrStore(host, sync.OnceValues(func() (http.RoundTripper, error) {
+		paced := registryhttp.NewTransport(r.Transport)
+		return paced, opened.retry(ctx, func() error {
+			_, err := transport.Ping(ctx, registry, paced)
 			return err
 		})
 	}))
-	if err := ping.(func() error)(); errors.Is(err, http.ErrSchemeMismatch) && !r.PlainHTTP {
+	paced, err := connect.(func() (http.RoundTripper, error))()
+	if errors.Is(err, http.ErrSchemeMismatch) && !r.PlainHTTP {
 		return nil, ErrNoTLS
 	} else if err != nil {
 		return nil, err
@@ -88,7 +91,7 @@ func (r *registries) login(ctx context.Context, fullName string) (*repository, e
 	}
 	return opened, opened.retry(ctx, func() error {
 		// This transport also changes the scheme to the one that the registry speaks.
-		authorized, err := transport.NewWithContext(ctx, registry, credentials, r.Transport, []string{registry.Repo(path).Scope(transport.PullScope)})
+		authorized, err := transport.NewWithContext(ctx, registry, credentials, paced, []string{registry.Repo(path).Scope(transport.PullScope)})
 		opened.client = &http.Client{Transport: explained{authorized, host}}
 		return err
 	})
@@ -102,7 +105,7 @@ type explained struct {
 
 func (e explained) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := e.authorized.RoundTrip(request)
-	if errors.Is(err, oci.ErrPlainHTTP) {
+	if errors.Is(err, registryhttp.ErrPlainHTTP) {
 		return nil, httpio.Permanent(fmt.Errorf("%w where it redirects to", ErrNoTLS))
 	}
 	return response, explain(e.host, err)
@@ -110,7 +113,13 @@ func (e explained) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func (r *repository) retry(ctx context.Context, try func() error) error {
 	retrier := httpio.Retrier{Limits: r.Retries}
-	return retrier.Do(ctx, func() error { return explain(r.host, try()) })
+	return retrier.Do(ctx, func() error {
+		err := explain(r.host, try())
+		if statusOf(err) == http.StatusTooManyRequests {
+			return httpio.Permanent(err) // The transport has waited already.
+		}
+		return err
+	})
 }
 
 func (r *repository) refusal(response *http.Response) error {

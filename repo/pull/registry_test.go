@@ -75,3 +75,25 @@ func TestPlainHTTPMustBeAskedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestARateLimitIsWaitedOutAndASpentQuotaIsNot(t *testing.T) {
+	o := newOrigin(t)
+	image := o.Upload(o.host+"/app:v1", o.Image("amd64", base))
+	var refused, overQuota atomic.Int64
+	o.behave(func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/manifests/v2"):
+			overQuota.Add(1)
+			w.Header().Set("Retry-After", "21600")
+		case !strings.HasSuffix(r.URL.Path, "/manifests/v1") || refused.Add(1) > 4:
+			return false
+		}
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	})
+	images := o.pull(pull.Options{Jobs: 1}, "app:v1", "app:v2").Images
+	require.NoError(t, images[0].Err)
+	o.requireTag("app", "v1", image)
+	assert.ErrorContains(t, images[1].Err, "raise the limit with `docker login")
+	assert.EqualValues(t, 1, overQuota.Load())
+}

@@ -79,7 +79,7 @@ func (p *pusher) classify(err error) error {
 	untrusted, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, connecting := errors.AsType[connectError](err)
 	switch {
-	case errors.Is(err, ErrTagTaken):
+	case errors.Is(err, ErrTagTaken), errors.Is(err, ErrPartialIndex):
 		return err
 	case badCertificate:
 		return fmt.Errorf("%w: %w", ErrUntrusted, untrusted.Err)
@@ -99,6 +99,8 @@ func (p *pusher) classify(err error) error {
 		return fmt.Errorf("%w: %s; raise or lift the proxy's limit on a request's size (client_max_body_size in nginx), as larger blobs may follow", ErrTooLarge, cause)
 	case status == http.StatusNotFound && !registryhttp.HasCode(err, transport.ManifestUnknownErrorCode):
 		return fmt.Errorf("%w: %s", ErrNoRepository, cause)
+	case errors.As(err, new(verbatimRefusal)):
+		return fmt.Errorf("%s; check that the registry accepts this kind of artifact", cause)
 	case registryhttp.HasCode(err, transport.ManifestInvalidErrorCode) && !p.OriginalLayers:
 		return fmt.Errorf("%w: %s", ErrManifestRefused, cause)
 	case status == http.StatusInsufficientStorage:

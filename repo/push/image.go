@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/containerd/platforms"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/registryhttp"
 )
 
@@ -101,35 +103,41 @@ func (p *pusher) moveTag(ctx context.Context, planned *Image, ours outgoing, hel
 	case ours.platform.Architecture == "":
 		err = fmt.Errorf("%w: it serves other platforms, and this image states none; push under another prefix", ErrTagTaken)
 	default:
-		tagged, err = p.joinIndex(ctx, ref, ours, held)
+		if err = p.putManifest(ctx, ours.from, ref.Context().Digest(ours.manifest.Digest.String()), ours.manifest); err == nil {
+			entry := ocispec.Descriptor{MediaType: ours.manifest.MediaType, Digest: ours.manifest.Digest, Size: ours.manifest.Size, Platform: &ours.platform}
+			tagged, err = p.joinIndex(ctx, ref, []ocispec.Descriptor{entry}, held)
+		}
 	}
 	if err != nil {
 		return "", err
 	}
-	if held.digest != tagged.String() {
-		planned.Replaced = held.digest
-	}
-	for _, other := range held.others {
-		if other.Platform != nil && other.Annotations[attestationOf] == "" {
-			planned.KeptPlatforms = withSorted(planned.KeptPlatforms, platforms.Format(*other.Platform))
-		}
-	}
+	planned.recordMove(held, tagged)
 	return tagged, nil
 }
 
-func (p *pusher) joinIndex(ctx context.Context, tag name.Reference, ours outgoing, held tagContent) (digest.Digest, error) {
-	if err := p.putManifest(ctx, ours.from, tag.Context().Digest(ours.manifest.Digest.String()), ours.manifest); err != nil {
-		return "", err
-	}
-	entry := ocispec.Descriptor{MediaType: ours.manifest.MediaType, Digest: ours.manifest.Digest, Size: ours.manifest.Size, Platform: &ours.platform}
+// joinIndex gives the tag an index of our entries and of the tag's other platforms.
+func (p *pusher) joinIndex(ctx context.Context, tag name.Reference, ours []ocispec.Descriptor, held tagContent) (digest.Digest, error) {
 	// An OCI index may list Docker's manifests too, which does not hold the other way round.
 	index := ocispec.Index{MediaType: ocispec.MediaTypeImageIndex, Annotations: held.index.Annotations}
-	index.SchemaVersion, index.Manifests = 2, append([]ocispec.Descriptor{entry}, held.others...)
+	index.SchemaVersion, index.Manifests = 2, slices.Concat(ours, held.others)
 	data, err := json.Marshal(index)
-	if err != nil {
-		return "", err
+	joined := digest.FromBytes(data)
+	if err != nil || joined.String() == held.digest {
+		return joined, err
 	}
-	return digest.FromBytes(data), p.put(ctx, tag, rawManifest{data, index.MediaType})
+	return joined, p.put(ctx, tag, rawManifest{data, index.MediaType})
+}
+
+// recordMove notes what the tag held before it came to lead to tagged, and what it still serves of that.
+func (i *Image) recordMove(held tagContent, tagged digest.Digest) {
+	if held.digest != tagged.String() {
+		i.Replaced = held.digest
+	}
+	for _, other := range held.others {
+		if other.Platform != nil && !oci.IsAttestation(other) {
+			i.KeptPlatforms = withSorted(i.KeptPlatforms, platforms.Format(*other.Platform))
+		}
+	}
 }
 
 // acceptRefusal is content with a tag that may not be moved, if that has the image already.

@@ -16,11 +16,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/oci"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/registryhttp"
 )
-
-// attestationOf is the annotation by which BuildKit ties an index's entry to the image that it describes.
-const attestationOf = "vnd.docker.reference.digest"
 
 // tagContent is what a tag, or a digest, leads to in the registry. The zero value is nothing.
 type tagContent struct {
@@ -131,7 +129,7 @@ func (p *pusher) partition(ctx context.Context, repository name.Repository, held
 		}
 	}
 	return replaced, slices.DeleteFunc(others, func(entry ocispec.Descriptor) bool {
-		return slices.ContainsFunc(replaced, func(old heldImage) bool { return entry.Annotations[attestationOf] == old.Digest.String() })
+		return slices.ContainsFunc(replaced, func(old heldImage) bool { return entry.Annotations[oci.AttestedAnnotation] == old.Digest.String() })
 	}), nil
 }
 

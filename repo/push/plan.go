@@ -33,6 +33,8 @@ type Image struct {
 	Digest string `json:"digest,omitempty"`
 	// Replaced is the digest of the other manifest that the tag led to before, if there was one.
 	Replaced string `json:"replaced,omitempty"`
+	// SourceDigest is set if the source has a digest to keep for the name, and the tag has another.
+	SourceDigest string `json:"sourceDigest,omitempty"`
 	// KeptPlatforms lists the other platforms that the tag served, and now serves beside this image.
 	KeptPlatforms []string `json:"keptPlatforms,omitempty"`
 	// Unchanged is true if the tag was left with a manifest or index that this run did not write.
@@ -56,12 +58,12 @@ func NewPlan(ctx context.Context, catalog *repo.Catalog, names []string, target 
 			return Plan{}, err
 		}
 		if other, found := taken[ref.Name()]; found {
-			first, firstErr := catalog.Image(ctx, other)
-			second, secondErr := catalog.Image(ctx, image)
+			first, firstErr := identity(ctx, catalog, other)
+			second, secondErr := identity(ctx, catalog, image)
 			if err := errors.Join(firstErr, secondErr); err != nil {
 				return Plan{}, err
 			}
-			if first.ID != second.ID {
+			if first != second {
 				return Plan{}, fmt.Errorf("%s and %s differ and would both be %s; push them under different prefixes", other, image, ref.Name())
 			}
 		}

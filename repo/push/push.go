@@ -66,7 +66,8 @@ type Result struct {
 
 // Run pushes each image as soon as its archive is indexed, and then reads it back from the
 // registry. An image that a damaged archive cannot supply gets an Error, and the rest go on.
-// They also go on past a tag that cannot be moved, for which Run returns an ErrTagTaken at the end.
+// They also go on past a tag that cannot be moved and past an index that lacks platforms, for which
+// Run returns an ErrTagTaken or an ErrPartialIndex at the end.
 func Run(ctx context.Context, catalog *repo.Catalog, plan Plan, opts Options) (Result, error) {
 	p, err := newPusher(catalog, plan.target, opts)
 	if err != nil {
@@ -80,20 +81,21 @@ func Run(ctx context.Context, catalog *repo.Catalog, plan Plan, opts Options) (R
 		}
 	}
 	result.RegistryURL = p.scheme.url(p.target)
-	images, ctx := errgroup.WithContext(ctx)
-	taken := make([]error, len(result.Images))
+	images, running := errgroup.WithContext(ctx)
+	passedOver := make([]error, len(result.Images))
 	for i := range result.Images {
 		images.Go(func() error {
 			image := &result.Images[i]
-			err := p.explain(*image, p.pushImage(ctx, image))
-			if errors.Is(err, ErrTagTaken) {
-				taken[i], err = err, nil
+			err := p.explain(*image, p.pushImage(running, image))
+			// An image that fails cancels its uploads, which others may share. Only its own error has the cause.
+			if errors.Is(err, ErrTagTaken) || errors.Is(err, ErrPartialIndex) || errors.Is(err, context.Canceled) {
+				passedOver[i], err = err, nil
 			}
 			return err
 		})
 	}
 	err = images.Wait()
-	err = cmp.Or(err, errors.Join(taken...))
+	err = cmp.Or(err, ctx.Err(), errors.Join(passedOver...))
 	result.BlobsUploaded, result.BytesUploaded, result.BlobsReused = p.blobsUploaded.Load(), p.bytesUploaded.Load(), p.blobsReused.Load()
 	return result, err
 }
@@ -106,6 +108,8 @@ type pusher struct {
 	puller  *remote.Puller
 	scheme  *schemeGuard
 	jobs    *semaphore.Weighted
+	// referrers is held while a manifest with a subject is sent.
+	referrers sync.Mutex
 
 	// placements holds a *placement for each blob's digest, and for each blob in each repository.
 	placements                                sync.Map
@@ -115,7 +119,7 @@ type pusher struct {
 
 func newPusher(catalog *repo.Catalog, target Target, opts Options) (p *pusher, err error) {
 	p = &pusher{Options: opts, target: target, catalog: catalog, jobs: semaphore.NewWeighted(int64(cmp.Or(max(opts.Jobs, 0), DefaultJobs)))}
-	p.scheme = &schemeGuard{host: target.Host, plainHTTP: target.PlainHTTP, next: registryhttp.NewTransport(cmp.Or(opts.Transport, remote.DefaultTransport))}
+	p.scheme = newSchemeGuard(target, registryhttp.NewTransport(cmp.Or(opts.Transport, remote.DefaultTransport)))
 	auth := remote.WithAuthFromKeychain(authn.DefaultKeychain)
 	if opts.Username != "" {
 		auth = remote.WithAuth(&authn.Basic{Username: opts.Username, Password: opts.Password})
@@ -155,11 +159,18 @@ func (p *pusher) connect(ctx context.Context, ref name.Reference) error {
 }
 
 func (p *pusher) pushImage(ctx context.Context, planned *Image) error {
-	image, err := p.catalog.Image(ctx, planned.Name)
+	manifest, keepsDigest, err := p.catalog.Verbatim(ctx, planned.Name)
 	if damaged, ok := errors.AsType[*repo.ArchiveError](err); ok && !damaged.Temporary {
 		planned.Error = err.Error()
 		return nil
 	} else if err != nil {
+		return err
+	}
+	if keepsDigest {
+		return p.sendVerbatim(ctx, planned, manifest)
+	}
+	image, err := p.catalog.Image(ctx, planned.Name)
+	if err != nil {
 		return err
 	}
 	return p.sendImage(ctx, planned, image)

@@ -1,6 +1,7 @@
 package push
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -105,6 +106,24 @@ func TestRegistryThatFailsUsIsExplained(t *testing.T) {
 		})
 		require.ErrorContains(t, err, says)
 		assert.NotRegexp(t, "\n|hunter2", err.Error())
+	}
+}
+
+func TestImagesThatShareALayerReportTheRefusalAndNotItsEcho(t *testing.T) {
+	archive := repotest.Archive{Name: "apps"}
+	for i := range uint64(40) {
+		archive.Images = append(archive.Images, repotest.Image{
+			Name: fmt.Sprint("docker.io/team/app:", i), Layers: []repotest.Layer{repotest.NewLayer(0, 100), repotest.NewLayer(i+1, 100)},
+		})
+	}
+	for range 3 {
+		_, err := pushTo(t, repotest.Release{Version: "v1.8.0", Archives: []repotest.Archive{archive}}, Options{}, func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodPost {
+				w.WriteHeader(http.StatusForbidden)
+			}
+			return r.Method == http.MethodPost
+		})
+		require.ErrorIs(t, err, ErrDenied)
 	}
 }
 

@@ -1,9 +1,7 @@
 package push
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"path"
 	"strings"
@@ -13,6 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/registryhttp"
 )
 
 // Target is a registry, and a prefix for the repositories in it.
@@ -66,15 +65,18 @@ func (t Target) reference(image string) (name.Reference, error) {
 	return registry.Repo(t.Prefix, bare).Tag(tag), nil
 }
 
-var errPlainHTTP = errors.New("plain HTTP was not asked for")
-
-// schemeGuard stops go-containerregistry from falling back to plain HTTP, credentials and all,
-// which it does for every private address. Once the registry has answered, it keeps to that scheme.
+// schemeGuard keeps to the scheme that the registry has first answered on.
 type schemeGuard struct {
-	host      string
-	plainHTTP bool
-	next      http.RoundTripper
-	settled   atomic.Pointer[string]
+	host    string
+	next    http.RoundTripper
+	settled atomic.Pointer[string]
+}
+
+func newSchemeGuard(target Target, next http.RoundTripper) *schemeGuard {
+	if !target.PlainHTTP {
+		next = registryhttp.TLSOnly{RoundTripper: next}
+	}
+	return &schemeGuard{host: target.Host, next: next}
 }
 
 func (g *schemeGuard) settle(plain bool) {
@@ -97,11 +99,5 @@ func (g *schemeGuard) RoundTrip(request *http.Request) (*http.Response, error) {
 		request = request.Clone(request.Context())
 		request.URL.Scheme = *scheme
 	}
-	if u := request.URL; u.Scheme != "http" || g.plainHTTP || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback() {
-		return g.next.RoundTrip(request)
-	}
-	if request.Body != nil {
-		_ = request.Body.Close()
-	}
-	return nil, errPlainHTTP
+	return g.next.RoundTrip(request)
 }

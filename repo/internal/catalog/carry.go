@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -168,16 +169,21 @@ func (c *carrier) attach() {
 	}
 }
 
-// mustKeepDigest reports whether something would be lost if an image's tag led to its manifest
-// for one architecture: a signature, another platform, or the digest that pull has promised.
+// mustKeepDigest reports whether something would be lost if an image's name led to a manifest
+// for one architecture: a whole index, another platform, a signature, or a digest that was promised.
 func (c *carrier) mustKeepDigest(image savedImage) bool {
 	top := c.visited[image.entry.Digest]
-	platforms := 0
+	if top.fault != nil {
+		return false
+	}
+	platforms, whole := 0, top.manifest.IsIndex()
 	for _, child := range top.manifest.Manifests {
-		if found := c.visited[child.Digest]; found != nil && found.fault == nil && !oci.IsAttestation(child) {
+		if c.visited[child.Digest].fault != nil {
+			whole = false
+		} else if !oci.IsAttestation(child) {
 			platforms++
 		}
 	}
-	return top.fault == nil && (platforms > 1 || len(c.catalog.Attached[image.name]) > 0 || c.subjects[image.name] != "" ||
-		image.entry.Annotations[oci.PulledAnnotation] != "")
+	signed := len(c.catalog.Attached[image.name]) > 0 || c.subjects[image.name] != ""
+	return whole || platforms > 1 || signed || strings.Contains(image.name, "@") || image.entry.Annotations[oci.PulledAnnotation] != ""
 }

@@ -28,7 +28,7 @@ type Catalog struct {
 	Unnamed []digest.Digest `json:"unnamed"`
 
 	// Verbatim holds the manifest or index of each name that must keep its digest: every artifact,
-	// and the images that are signed, have several platforms or were collected by pull.
+	// and the images that are signed, have a whole index or several platforms, or came from pull.
 	Verbatim map[string]ocispec.Descriptor `json:"verbatim,omitempty"`
 	// Attached gives, for a name, the names of the signatures and other referrers of its manifests.
 	Attached map[string][]string `json:"attached,omitempty"`

@@ -17,6 +17,9 @@ const (
 	PulledAnnotation = "io.harvesterhci.upgrade-repo.pulled"
 )
 
+// AttestedAnnotation names, in an index, the image that one of BuildKit's attestations describes.
+const AttestedAnnotation = "vnd.docker.reference.digest"
+
 // CosignSuffixes end the tags of cosign's signatures, attestations and SBOMs.
 var CosignSuffixes = []string{".sig", ".att", ".sbom"}
 

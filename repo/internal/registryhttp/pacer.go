@@ -61,6 +61,12 @@ func (p *pacer) speedUp() {
 	p.gap -= p.gap / recovery
 }
 
+func (p *pacer) reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.gap, p.next = 0, time.Time{}
+}
+
 // slowDown holds all requests for the pause. Those that were refused together widen the gap once.
 func (p *pacer) slowDown(sent time.Time, pause time.Duration) {
 	p.mu.Lock()

@@ -5,6 +5,7 @@ package registryhttp
 import (
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,12 +20,16 @@ const (
 type Transport struct {
 	base  http.RoundTripper
 	pacer *pacer
+	// gaveUp is set once a limit has outlasted patience. That is a quota, and no slower pace meets it.
+	gaveUp atomic.Bool
 }
 
 // NewTransport returns a Transport for one registry.
-func NewTransport(base http.RoundTripper) *Transport { return &Transport{base, newPacer()} }
+func NewTransport(base http.RoundTripper) *Transport {
+	return &Transport{base: base, pacer: newPacer()}
+}
 
-// RoundTrip implements http.RoundTripper. It returns a 429 only once it has given up.
+// RoundTrip implements http.RoundTripper. It returns a 429 only once it has given up, and after that at once.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	hasBody := request.Body != nil && request.Body != http.NoBody
 	if hasBody && request.GetBody == nil {
@@ -55,7 +60,9 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return response, nil
 		}
 		pause := retryAfter(response.Header)
-		if pause > patience-time.Since(began) {
+		if t.gaveUp.Load() || pause > patience-time.Since(began) {
+			t.gaveUp.Store(true)
+			t.pacer.reset()
 			return response, nil
 		}
 		t.pacer.slowDown(sent, pause)

@@ -92,3 +92,17 @@ func TestItGivesUpOnARegistryThatOnlySays429(t *testing.T) {
 		assert.InDelta(t, patience, time.Since(start), float64(maxGap))
 	})
 }
+
+// Docker Hub refuses manifests for hours, and goes on serving blobs.
+func TestASpentQuotaIsWaitedForOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		status := http.StatusTooManyRequests
+		transport := NewTransport(inProcess(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		require.Equal(t, status, put(t, transport))
+		gaveUp := time.Now()
+		for _, status = range []int{http.StatusOK, http.StatusTooManyRequests, http.StatusOK, http.StatusTooManyRequests} {
+			assert.Equal(t, status, put(t, transport))
+		}
+		assert.Less(t, time.Since(gaveUp), time.Second)
+	})
+}

@@ -1,4 +1,4 @@
-package oci
+package registryhttp
 
 import (
 	"errors"
