@@ -149,11 +149,16 @@ func (r *Spans) report(err error) error {
 	return r.OnError(err)
 }
 
-// Close closes the files.
-func (r *Spans) Close() error {
+// freeBuffer gives up the memory of the last chunk. The next read takes it anew.
+func (r *Spans) freeBuffer() {
 	if r.buffer != nil {
 		chunkBuffers.Put(r.buffer)
 		r.buffer, r.chunk = nil, nil
 	}
+}
+
+// Close closes the files.
+func (r *Spans) Close() error {
+	r.freeBuffer()
 	return r.files.close()
 }
