@@ -68,6 +68,23 @@ func TestURLResumesAfterResetsStallsAndBusyAnswers(t *testing.T) {
 	}
 }
 
+func TestURLResumesItsFirstRead(t *testing.T) {
+	want := masteredTree(t)[largeFile].Data
+	for name, m := range map[string]behaviour{
+		"resets":             cuttingAfter(20_001),
+		"stall":              inTurn(stallingAfter(100), normally),
+		"busy":               inTurn(answering(http.StatusServiceUnavailable), cuttingAfter(0), normally),
+		"a cache that fills": inTurn(cuttingAfter(1000), ignoringRange, normally),
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOrigin(t, gunzip(t, "harvester.iso"))
+			o.behave(m)
+			source := openWith(t, o.url, Options{HTTPClient: impatientClient(t), retry: httpio.Limits{Tries: 10, FirstPause: time.Millisecond}})
+			requireContent(t, want, source, largeFile)
+		})
+	}
+}
+
 func TestURLThatStaysBrokenIsAFaultUntilItIsBack(t *testing.T) {
 	for name, m := range map[string]behaviour{
 		"gone": answering(http.StatusNotFound), "failing": answering(http.StatusBadGateway),

@@ -150,7 +150,7 @@ func (m *localMedium) primaryIntact(set *fileSet) bool {
 // checkReopened verifies that the reopened file is the same ISO, and that the offset that failed
 // can be read again.
 func (m *localMedium) checkReopened(ctx context.Context, old, reopened *fileSet, faultAt int64) error {
-	const advice = "put the original back, or restart to use the new one"
+	const advice = "put the original back, or reload or restart to use the new one"
 	if reopened.size() != old.size() {
 		return readerr.Changed(m.path, "it had %d bytes and now has %d; %s", old.size(), reopened.size(), advice)
 	}

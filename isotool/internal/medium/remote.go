@@ -76,9 +76,9 @@ func (m *remoteMedium) readHead(ctx context.Context) ([]byte, error) {
 
 // explainWholeFile refuses a first answer that is not a range. It looks at the content, because
 // a login page is a likelier cause than a server without ranges.
-func explainWholeFile(response *http.Response, _ int64) error {
-	if response.StatusCode == http.StatusPartialContent {
-		return nil
+func explainWholeFile(response *http.Response, offset int64) error {
+	if resumed := offset > 0; resumed || response.StatusCode == http.StatusPartialContent {
+		return requireRange(response, offset)
 	}
 	head, err := io.ReadAll(io.LimitReader(response.Body, iso.HeadSize))
 	if err != nil {
