@@ -3,6 +3,7 @@ package extras
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -47,9 +48,12 @@ func readChart(file string) (chart Chart, isChart bool, err error) {
 	if err != nil {
 		return Chart{}, false, err
 	}
-	chartYAML := findChartYAML(packaged)
+	chartYAML, err := findChartYAML(packaged)
 	if chartYAML == nil {
 		return Chart{}, false, nil
+	}
+	if err != nil {
+		return Chart{}, true, fmt.Errorf("%s: the chart is cut short or damaged: %w; copy it again", file, err)
 	}
 	if err := yaml.Unmarshal(chartYAML, &chart); err != nil || chart.Name == "" || chart.Version == "" {
 		return Chart{}, true, fmt.Errorf("%s: its Chart.yaml gives no name and version; package it again with `helm package`", file)
@@ -58,23 +62,31 @@ func readChart(file string) (chart Chart, isChart bool, err error) {
 	return chart, true, nil
 }
 
-// findChartYAML returns the top-level chart's Chart.yaml, or nil if packaged is not a chart.
-func findChartYAML(packaged []byte) []byte {
+// findChartYAML returns the top-level chart's Chart.yaml, or nil if packaged is not a chart. It reads
+// on to the checksum at the end, since Chart.yaml comes first and is whole in half a copy too.
+func findChartYAML(packaged []byte) ([]byte, error) {
 	plain, err := gzip.NewReader(bytes.NewReader(packaged))
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	archive := tar.NewReader(io.LimitReader(plain, maxUnpackedSize))
+	unpacked := io.LimitReader(plain, maxUnpackedSize)
+	archive := tar.NewReader(unpacked)
 	for {
 		header, err := archive.Next()
 		if err != nil {
-			return nil
+			return nil, err
 		}
-		if _, file, _ := strings.Cut(path.Clean(header.Name), "/"); file == "Chart.yaml" {
-			// A read error leaves truncated text, which the caller reports when it parses it.
-			text, _ := io.ReadAll(io.LimitReader(archive, maxChartYAMLSize))
-			return text
+		if _, file, _ := strings.Cut(path.Clean(header.Name), "/"); file != "Chart.yaml" {
+			continue
 		}
+		text, err := io.ReadAll(io.LimitReader(archive, maxChartYAMLSize))
+		if err == nil {
+			_, err = io.Copy(io.Discard, unpacked)
+		}
+		if errors.Is(err, gzip.ErrHeader) { // Helm ignores padding after the end.
+			err = nil
+		}
+		return text, err
 	}
 }
 
