@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
 
@@ -50,6 +51,13 @@ func (s *Server) newRouter(served *content.Snapshot) *mux.Router {
 	for _, e := range served.Endpoints.Prefixed {
 		s.addRoutes(router, served, e)
 	}
+	// The registry's links carry the proxy's prefix, and a client that has come directly follows them too.
+	if prefix := s.proxyPrefix().Path; prefix != "" {
+		router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool {
+			rest, found := strings.CutPrefix(r.URL.Path, prefix)
+			return found && respond.IsRegistryPath(rest)
+		}).Name(telemetry.RouteNone).Handler(http.StripPrefix(prefix, router))
+	}
 	for prefix, reason := range served.Suspended {
 		router.PathPrefix(prefix + "/").Name(telemetry.RouteNone).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			respond.Error(w, r, http.StatusServiceUnavailable, reason)
@@ -68,6 +76,14 @@ func (s *Server) newRouter(served *content.Snapshot) *mux.Router {
 		respond.Error(w, r, http.StatusMethodNotAllowed, "this path does not take that method")
 	})
 	return router
+}
+
+// proxyPrefix is the path of Config.ExternalURL, with no slash at its end.
+func (s *Server) proxyPrefix() *url.URL {
+	if s.config.ExternalURL == nil {
+		return &url.URL{}
+	}
+	return &url.URL{Path: strings.TrimRight(s.config.ExternalURL.Path, "/")}
 }
 
 // cleanPaths merges slashes and resolves dots without a redirect, as nginx does, because

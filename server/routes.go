@@ -51,7 +51,10 @@ func (s *Server) addRoutes(router *mux.Router, served *content.Snapshot, e *endp
 	release := files.Handler{Endpoint: e, ExternalURL: s.config.ExternalURL, Log: s.log}
 	get(telemetry.RouteFiles, repo.FilesPrefix+"{path:(?s:/.*)?}", verified(release.File))
 
-	images := &registry.Handler{Endpoint: e, IndexWait: s.config.IndexWait, OriginalLayers: s.config.OriginalLayers, Misses: &s.misses, Log: s.log}
+	images := &registry.Handler{
+		Endpoint: e, IndexWait: s.config.IndexWait, OriginalLayers: s.config.OriginalLayers,
+		LinkPrefix: s.proxyPrefix().EscapedPath(), Misses: &s.misses, Log: s.log,
+	}
 	get(telemetry.RouteBlob, "/v2/{name:.+}/blobs/{digest}", images.Blob)
 	get(telemetry.RouteManifest, "/v2/{name:.+}/manifests/{reference}", images.Manifest)
 	get(telemetry.RouteRegistry, "/v2/{name:.+}/tags/list", images.Tags)

@@ -20,7 +20,7 @@ type repositoryList struct {
 	Repositories []string `json:"repositories"`
 }
 
-func serveTags(w http.ResponseWriter, r request) error {
+func (h *Handler) serveTags(w http.ResponseWriter, r request) error {
 	repository, err := r.repository()
 	if err != nil {
 		return err
@@ -29,19 +29,19 @@ func serveTags(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	tags, err := paginate(w, r.Request, all)
+	tags, err := h.paginate(w, r.Request, all)
 	if err == nil {
 		respond.JSON(w, http.StatusOK, tagList{Name: r.name, Tags: tags})
 	}
 	return err
 }
 
-func serveRepositories(w http.ResponseWriter, r request) error {
+func (h *Handler) serveRepositories(w http.ResponseWriter, r request) error {
 	all, err := r.catalog.Repositories(r.lookupCtx)
 	if err != nil {
 		return err
 	}
-	repositories, err := paginate(w, r.Request, all)
+	repositories, err := h.paginate(w, r.Request, all)
 	if err == nil {
 		respond.JSON(w, http.StatusOK, repositoryList{repositories})
 	}
@@ -49,7 +49,7 @@ func serveRepositories(w http.ResponseWriter, r request) error {
 }
 
 // paginate applies ?last= and ?n= to sorted items, and links to the next page if there is one.
-func paginate(w http.ResponseWriter, r *http.Request, items []string) ([]string, error) {
+func (h *Handler) paginate(w http.ResponseWriter, r *http.Request, items []string) ([]string, error) {
 	query := r.URL.Query()
 	start, found := slices.BinarySearch(items, query.Get("last"))
 	if found {
@@ -68,7 +68,8 @@ func paginate(w http.ResponseWriter, r *http.Request, items []string) ([]string,
 	}
 	if n > 0 {
 		query.Set("last", items[n-1])
-		w.Header().Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, r.URL.EscapedPath(), query.Encode()))
+		// The link has the whole path, because some clients do not resolve a relative one.
+		w.Header().Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, h.LinkPrefix+r.URL.EscapedPath(), query.Encode()))
 	}
 	return items[:n], nil
 }

@@ -22,8 +22,10 @@ type Handler struct {
 	IndexWait time.Duration
 	// OriginalLayers makes tags resolve to the layers as the archives hold them, not to zstd.
 	OriginalLayers bool
-	Misses         *Misses
-	Log            *slog.Logger
+	// LinkPrefix is the escaped path under which a proxy offers the server, or empty.
+	LinkPrefix string
+	Misses     *Misses
+	Log        *slog.Logger
 }
 
 // request is a parsed request under /v2/.
@@ -72,11 +74,11 @@ func (h *Handler) Manifest(w http.ResponseWriter, r *http.Request) { h.serve(w, 
 func (h *Handler) Blob(w http.ResponseWriter, r *http.Request) { h.serve(w, r, h.serveBlob) }
 
 // Tags lists the tags of the route's {name}.
-func (h *Handler) Tags(w http.ResponseWriter, r *http.Request) { h.serve(w, r, serveTags) }
+func (h *Handler) Tags(w http.ResponseWriter, r *http.Request) { h.serve(w, r, h.serveTags) }
 
 // Repositories lists all repositories.
 func (h *Handler) Repositories(w http.ResponseWriter, r *http.Request) {
-	h.serve(w, r, serveRepositories)
+	h.serve(w, r, h.serveRepositories)
 }
 
 // Unsupported refuses every other request under /v2/, such as a push.

@@ -22,6 +22,9 @@ var (
 	registryPath = regexp.MustCompile(`^(/releases/[^/]+)?/v2(/|$)`)
 )
 
+// IsRegistryPath reports whether a path belongs to the registry, at the root or of one release.
+func IsRegistryPath(path string) bool { return registryPath.MatchString(path) }
+
 // JSON answers with value. It sets Content-Length itself, so that HEAD and GET have the same headers.
 func JSON[T any](w http.ResponseWriter, status int, value T) {
 	text, err := json.Marshal(value)
@@ -42,7 +45,7 @@ func Error(w http.ResponseWriter, r *http.Request, status int, message string) {
 	switch {
 	case apiPath.MatchString(r.URL.Path):
 		JSON(w, status, api.Error{Message: message})
-	case registryPath.MatchString(r.URL.Path):
+	case IsRegistryPath(r.URL.Path):
 		code := transport.UnsupportedErrorCode
 		if status == http.StatusUnauthorized {
 			code = transport.UnauthorizedErrorCode
