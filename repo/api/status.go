@@ -13,7 +13,8 @@ type Status struct {
 	Checksum      ChecksumStatus  `json:"checksum"`
 	Cache         CacheStatus     `json:"cache"`
 	Archives      []ArchiveStatus `json:"archives"`
-	// Releases lists all that the server has, newest first.
+	// Releases lists all that the server has, newest first. The first is served at the root. An ISO that
+	// was added while the server ran comes last until all its images are there.
 	Releases []ServedRelease `json:"releases"`
 	// Sources lists every ISO and extra that the server was given or has found, served or not.
 	Sources []SourceFile `json:"sources,omitempty"`
@@ -60,11 +61,12 @@ const (
 	SourceServed SourceState = "served"
 	// SourceCopying: the file has changed since the last look at it.
 	SourceCopying SourceState = "copying"
-	// SourceChecking: the ISO is being hashed, or the extra is being indexed.
+	// SourceChecking: the file is being hashed or indexed.
 	SourceChecking SourceState = "checking"
 	// SourceIncomplete: the file has stopped changing, and ends too early.
 	SourceIncomplete SourceState = "incomplete"
-	SourceBroken     SourceState = "broken"
+	// SourceBroken: the file cannot be served, or it is an ISO of which only some images can.
+	SourceBroken SourceState = "broken"
 )
 
 // SourceFile reports on one ISO or extra, or on a folder of those that cannot be listed.

@@ -45,7 +45,7 @@ type Content struct {
 	config  Config
 	sources []*sourceLocation
 	extras  []*extraLocation
-	// architecture is the one for which the extras are opened: that of the newest release.
+	// architecture is the one for which the extras are opened: that of the release at the root.
 	architecture string
 	current      *Snapshot
 	// prefixes remembers under which prefix each ISO that is still there was last served.

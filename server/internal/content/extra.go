@@ -92,6 +92,8 @@ func (e *extra) progress() string {
 	return "it is being indexed"
 }
 
+func (*extra) state() (api.SourceState, string) { return api.SourceServed, "" }
+
 func (e *extra) Intact(context.Context) bool { return len(e.catalog().LostFiles()) == 0 }
 
 func (e *extra) Close() error { return e.content.remove(e.catalog()) }

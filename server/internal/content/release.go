@@ -13,6 +13,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/splitfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
+	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/checksum"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/endpoint"
 	"github.com/harvester-upgrade-repo/upgrade-repo/server/internal/watch"
@@ -40,7 +41,7 @@ type release struct {
 	atStart  bool
 	// adopted is set once the release has been served.
 	adopted bool
-	// onTrial is set while the release leaves the tags that it shares to the others.
+	// onTrial is set while the release leaves the root and the tags that it shares to the others.
 	onTrial atomic.Bool
 
 	ctx   context.Context
@@ -163,7 +164,7 @@ func (r *release) reportMismatch() {
 }
 
 // adopt begins indexing. A release that is new to the server is on trial until all its images are
-// there, so that one that is broken or slow to index takes no tag away from those that work.
+// there, so that one that is broken or slow to index takes nothing away from those that work.
 func (r *release) adopt(isNew bool) {
 	r.adopted = true
 	if r.content.config.LazyIndex || r.atStart {
@@ -177,10 +178,25 @@ func (r *release) adopt(isNew bool) {
 	r.tasks.Go(func() {
 		if awaitIndex(r.ctx, r.catalog) == nil && len(r.catalog.Images().Unavailable) == 0 {
 			r.onTrial.Store(false)
-			r.content.wake()
 		}
+		r.content.wake()
 	})
 }
+
+// state describes a release that is served under its prefix, though perhaps not with all its images.
+func (r *release) state() (state api.SourceState, reason string) {
+	for _, image := range r.catalog.Images().Unavailable {
+		if !image.Pending {
+			return api.SourceBroken, image.Reason
+		}
+	}
+	if r.onTrial.Load() {
+		return api.SourceChecking, "it is being indexed"
+	}
+	return api.SourceServed, ""
+}
+
+func (r *release) progress() string { return "its checksum is being checked" }
 
 func (r *release) Intact(ctx context.Context) bool { return r.Source().Check(ctx) == nil }
 

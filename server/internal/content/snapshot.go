@@ -41,8 +41,9 @@ func (c *Content) publish(ctx context.Context) {
 		}
 		next.inputs = append(next.inputs, r.input())
 	}
-	if len(releases) > 0 && releases[0].Info().Architecture != c.architecture {
-		c.architecture = releases[0].Info().Architecture
+	root := max(0, slices.IndexFunc(next.inputs, func(input endpoint.Input) bool { return !input.OnTrial }))
+	if len(releases) > 0 && releases[root].Info().Architecture != c.architecture {
+		c.architecture = releases[root].Info().Architecture
 		for _, l := range c.extras {
 			l.Reopen(ctx)
 		}

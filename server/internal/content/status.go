@@ -17,12 +17,11 @@ import (
 // describe gives the state of every file, and of each folder that cannot be listed.
 func (c *Content) describe(releaseConflicts map[*release]error, extraConflicts map[*extra]error) (sources []api.SourceFile, warnings []string) {
 	for _, l := range c.sources {
-		hashing := func(*release) string { return "its checksum is being checked" }
-		sources = append(sources, describeLocation(&l.Location, l.name, api.SourceRelease, releaseConflicts, hashing)...)
+		sources = append(sources, describeLocation(&l.Location, l.name, api.SourceRelease, releaseConflicts)...)
 		warnings = append(warnings, l.Warnings...)
 	}
 	for _, l := range c.extras {
-		sources = append(sources, describeLocation(&l.Location, l.name, api.SourceExtra, extraConflicts, (*extra).progress)...)
+		sources = append(sources, describeLocation(&l.Location, l.name, api.SourceExtra, extraConflicts)...)
 		warnings = append(warnings, l.Warnings...)
 	}
 	return sources, warnings
@@ -31,9 +30,13 @@ func (c *Content) describe(releaseConflicts map[*release]error, extraConflicts m
 type item interface {
 	watch.Item
 	comparable
+	// progress says what the item waits for while it is under its check.
+	progress() string
+	// state describes the item once it has passed its check.
+	state() (state api.SourceState, reason string)
 }
 
-func describeLocation[T item](l *watch.Location[T], name string, kind api.SourceKind, conflicts map[T]error, progress func(T) string) (sources []api.SourceFile) {
+func describeLocation[T item](l *watch.Location[T], name string, kind api.SourceKind, conflicts map[T]error) (sources []api.SourceFile) {
 	if l.Err != nil {
 		sources = append(sources, api.SourceFile{Path: name, Kind: kind, State: api.SourceBroken, Reason: l.Err.Error()})
 	}
@@ -44,9 +47,11 @@ func describeLocation[T item](l *watch.Location[T], name string, kind api.Source
 			source.Path = httpio.RedactURL(file.Path)
 		}
 		if file.Pending != none {
-			source.State, source.Reason = api.SourceChecking, progress(file.Pending)
+			source.State, source.Reason = api.SourceChecking, file.Pending.progress()
 		} else if fault := cmp.Or(file.Fault, conflicts[file.Served]); fault != nil {
 			source.State, source.Reason = stateOf(fault), fault.Error()
+		} else if file.Served != none {
+			source.State, source.Reason = file.Served.state()
 		}
 		sources = append(sources, source)
 	}
@@ -75,7 +80,7 @@ func (c *Content) logChanges(previous, next *Snapshot) {
 		switch {
 		case slices.Contains(previous.Sources, file):
 		case file.State == api.SourceIncomplete, file.State == api.SourceBroken:
-			log.Warn("a file is not served", "state", file.State, "reason", file.Problem())
+			log.Warn("a file cannot be served as it is", "state", file.State, "reason", file.Problem())
 		case file.State == api.SourceServed && !atStart:
 			log.Info("now serving", "path", file.Path)
 		case file.State == api.SourceCopying:

@@ -35,6 +35,13 @@ type Endpoint struct {
 	// Members are the endpoints whose images and ISOs this one offers. The root offers those of
 	// all releases, and any other endpoint only its own.
 	Members []*Endpoint
+
+	// ownCatalog holds the images of this release alone.
+	ownCatalog *repo.Catalog
+	// probed and probedCatalog are Members and RegistryCatalog without the releases on trial. A new
+	// ISO must not make a load balancer drop a server that still serves all that it did.
+	probed        []*Endpoint
+	probedCatalog *repo.Catalog
 }
 
 // ErrNoRelease is the state of a server whose folder has no ISO that can be served.
@@ -80,9 +87,9 @@ type Health struct {
 func (e *Endpoint) Health(ctx context.Context) (health Health) {
 	// The sources are checked in parallel: each check can take half a second, and a Kubernetes
 	// probe times out after one.
-	sources := make([]error, len(e.Members))
+	sources := make([]error, len(e.probed))
 	var checks sync.WaitGroup
-	for i, member := range e.Members {
+	for i, member := range e.probed {
 		checks.Go(func() { sources[i] = member.Release.Source().Check(ctx) })
 	}
 	checks.Wait()
@@ -90,14 +97,14 @@ func (e *Endpoint) Health(ctx context.Context) (health Health) {
 		health.Source = ErrNoRelease
 	}
 	for i, err := range sources {
-		if e.Members[i].Release == e.Release {
+		if e.probed[i].Release == e.Release {
 			health.Source = err
 		}
 		if err != nil {
 			health.Unreadable = append(health.Unreadable, err)
 		}
 	}
-	health.Unreadable = append(health.Unreadable, e.RegistryCatalog.LostFiles()...)
+	health.Unreadable = append(health.Unreadable, e.probedCatalog.LostFiles()...)
 	health.Registry = errors.Join(e.MembersVerified(), errors.Join(health.Unreadable...), e.registryIndexed())
 	health.Registry = cmp.Or(health.Registry, health.Source)
 	return health
@@ -106,7 +113,7 @@ func (e *Endpoint) Health(ctx context.Context) (health Health) {
 // registryIndexed returns nil once every archive of the registry has been indexed, and yields all its images.
 func (e *Endpoint) registryIndexed() error {
 	var errs []error
-	for _, archive := range e.RegistryCatalog.Status() {
+	for _, archive := range e.probedCatalog.Status() {
 		switch archive.State {
 		case api.IndexReady:
 			if archive.Damage != "" {
@@ -119,7 +126,7 @@ func (e *Endpoint) registryIndexed() error {
 		}
 	}
 	if len(errs) == 0 {
-		for _, image := range e.RegistryCatalog.Images().Unavailable {
+		for _, image := range e.probedCatalog.Images().Unavailable {
 			errs = append(errs, errors.New(image.Reason))
 		}
 	}

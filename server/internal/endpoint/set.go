@@ -14,7 +14,7 @@ type Input struct {
 	Release  *repo.Release
 	Checksum *checksum.Hasher
 	Catalog  *repo.Catalog
-	// OnTrial makes the release yield the tags that it shares with the others, even if it is newer.
+	// OnTrial makes the release leave the root, and the tags that it shares, to the others, even if it is newer.
 	OnTrial bool
 }
 
@@ -22,8 +22,8 @@ type Input struct {
 type Set struct {
 	// Prefixed has one endpoint for each release, in the order of [NewestFirst].
 	Prefixed []*Endpoint
-	// Root serves the first release again, with the images and ISOs of all releases. If there is no
-	// release, it serves only the extras.
+	// Root serves the first release that is not on trial again, with the images and ISOs of all
+	// releases. If there is no release, it serves only the extras.
 	Root *Endpoint
 }
 
@@ -34,35 +34,46 @@ func NewestFirst(a, b Input) int { return upgradepath.NewestFirst(a.Release.Info
 // sorted by [NewestFirst], and no two may have a [Conflict].
 func NewSet(inputs []Input, extras []*repo.Catalog, indexer *repo.Indexer) Set {
 	var set Set
-	var established, onTrial []*repo.Catalog
+	var established, onTrial []*Endpoint
 	for _, input := range inputs {
 		name := uniqueName(input.Release, set.Prefixed)
 		e := &Endpoint{
 			Name: name, Prefix: releasesPrefix + name, ISOName: isoName(input.Release),
-			Release: input.Release, Checksum: input.Checksum, Catalog: input.Catalog.Join(extras...),
+			Release: input.Release, Checksum: input.Checksum, Catalog: input.Catalog.Join(extras...), ownCatalog: input.Catalog,
 		}
 		e.RegistryCatalog, e.Members = e.Catalog, []*Endpoint{e}
+		e.probedCatalog, e.probed = e.RegistryCatalog, e.Members
 		set.Prefixed = append(set.Prefixed, e)
 		if input.OnTrial {
-			onTrial = append(onTrial, input.Catalog)
+			onTrial = append(onTrial, e)
 		} else {
-			established = append(established, input.Catalog)
+			established = append(established, e)
 		}
 	}
-	root := Endpoint{Catalog: indexer.Join(extras...)}
-	if len(set.Prefixed) > 0 {
-		root = *set.Prefixed[0]
+	if len(established) == 0 {
+		established, onTrial = onTrial, nil
 	}
-	root.Prefix, root.Members = "", set.Prefixed
-	root.RegistryCatalog = indexer.Join(slices.Concat(established, onTrial, extras)...)
+	union := func(members []*Endpoint) *repo.Catalog {
+		var catalogs []*repo.Catalog
+		for _, member := range members {
+			catalogs = append(catalogs, member.ownCatalog)
+		}
+		return indexer.Join(slices.Concat(catalogs, extras)...)
+	}
+	root := Endpoint{Catalog: union(nil)}
+	if len(established) > 0 {
+		root = *established[0]
+	}
+	root.Prefix, root.Members, root.probed = "", slices.Concat(established, onTrial), established
+	root.RegistryCatalog, root.probedCatalog = union(root.Members), union(root.probed)
 	set.Root = &root
 	return set
 }
 
-// Describe lists the releases for the API, in the order of Prefixed.
+// Describe lists the releases for the API: that of the root first, and those on trial last.
 func (s Set) Describe() []api.ServedRelease {
-	served := make([]api.ServedRelease, len(s.Prefixed))
-	for i, e := range s.Prefixed {
+	served := make([]api.ServedRelease, len(s.Root.Members))
+	for i, e := range s.Root.Members {
 		info := e.Release.Info()
 		served[i] = api.ServedRelease{Version: info.Version(), Architecture: info.Architecture, Kind: info.Kind, Prefix: e.Prefix, ISO: e.ISOName}
 	}
