@@ -22,6 +22,8 @@ const (
 	// trialBlocks is how many blocks must decode from a seam before a head is encoded for it.
 	trialBlocks   = 8
 	encoderWindow = 2 << 20
+	// proofLookahead is how many blocks a proof may take to settle without a decoder beside it.
+	proofLookahead = 32
 )
 
 // Memory is about how many bytes scanning and splicing an archive with that window take.
@@ -57,9 +59,9 @@ func New(cache Cache) (*Splicer, error) {
 	return &Splicer{cache: cache, encoder: encoder, decoder: decoder}, nil
 }
 
-// Layer returns a zstd blob that has been decoded in full and found equal to the member.
-// Each of its frames is a freshly encoded head and then, where a seam was found, as many
-// of the archive's own blocks as decode correctly after it.
+// Layer returns a zstd blob that decodes to the member. Each of its frames is a freshly encoded
+// head and then, where a seam was found, as many of the archive's own blocks as are shown to be
+// right after it: by a proof where it can judge them, and else by decoding.
 func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 	blob := newBlobBuilder(s.cache)
 	for {
@@ -79,10 +81,10 @@ func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 	}
 }
 
-// gatherHead reads the layer into s.head up to a seam, and returns the window there. It
-// returns 0 if it stopped because the head is full or the layer has ended.
+// gatherHead reads the layer into s.head and the encoder up to a seam, and returns the window
+// there. It returns 0 if it stopped because the head is full or the layer has ended.
 func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
-	s.head = s.head[:0]
+	s.startHead()
 	for {
 		piece, err := layer.Peek(0)
 		if errors.Is(err, io.EOF) {
@@ -104,66 +106,126 @@ func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
 			s.head = append(make([]byte, 0, room), s.head...)
 		}
 		s.head = append(s.head, piece.Data...)
+		if _, err := s.encoder.Write(piece.Data); err != nil {
+			return 0, err
+		}
 		layer.Advance()
 	}
 }
 
 // isSeam tests whether the next blocks decode given only the bytes before them, with no
-// inherited tables or offsets. A later block can still fail, so writeFrame checks them all.
+// inherited tables or offsets. A later block can still fail, so addBody checks them all.
 func (s *Splicer) isSeam(layer *scan.Member, window int) bool {
 	tried := 0
-	trial := replay{
-		start: frameHeader(window, trialDictionary),
-		next: func() (scan.Piece, bool) {
-			piece, err := layer.Peek(tried)
-			return piece, err == nil && piece.Block != nil && tried < trialBlocks
-		},
-		accept: func(scan.Piece) { tried++ },
+	next := func() (scan.Piece, bool) {
+		piece, err := layer.Peek(tried)
+		return piece, err == nil && piece.Block != nil && tried < trialBlocks
 	}
+	known, worst := proof{window: window}, proven
+	for piece, ok := next(); ok && worst != lacksTable; piece, ok = next() {
+		worst = max(worst, known.follow(piece))
+		tried++
+	}
+	if worst != undecided {
+		return worst == proven
+	}
+	tried = 0
+	trial := replay{start: frameHeader(window, trialDictionary), next: next, accept: func(scan.Piece) { tried++ }}
 	return trial.run(s.decoder, zstd.WithDecoderDictRaw(trialDictionary, s.head[len(s.head)-window:])) == nil
 }
 
 func (s *Splicer) writeFrame(blob *blobBuilder, layer *scan.Member, seamWindow int) error {
 	window := max(seamWindow, encoderWindow)
 	blob.blob.Window = max(blob.blob.Window, window)
-	start, err := s.encodeHead(window)
+	start, err := s.finishHead(window)
 	if err != nil {
 		return err
 	}
 	if err := blob.addCached(start); err != nil {
 		return err
 	}
-	frame := replay{
-		start: start,
-		head:  s.head,
-		next: func() (scan.Piece, bool) {
-			piece, err := layer.Peek(0) // gatherHead sees the same error next, and returns it.
-			return piece, err == nil && piece.Block != nil && piece.Window <= seamWindow
-		},
-		accept: func(piece scan.Piece) {
-			blob.addArchived(piece.BlockOffset, piece.Block)
-			layer.Advance()
-		},
-	}
-	// A block that fails only ends the frame before it: the next head starts there.
-	if err := frame.run(s.decoder); err != nil && len(frame.head) > 0 {
-		return errors.Join(errors.New("freshly encoded bytes do not decode to the layer"), err)
+	if err := s.addBody(blob, body{layer, seamWindow}, start); err != nil {
+		return err
 	}
 	return blob.addCached(emptyLastBlock)
 }
 
-// encodeHead returns the start of a frame that holds s.head and is left open.
-func (s *Splicer) encodeHead(window int) ([]byte, error) {
-	header := frameHeader(window, noDictionary)
-	s.encoded.Reset()
-	s.encoded.Write(header) // leaves room, however short the encoder's own header is
-	s.encoder.Reset(&s.encoded)
-	if _, err := s.encoder.Write(s.head); err != nil {
-		return nil, err
+// addBody adds the archive's blocks to the frame that begins with start, for as long as they are
+// right there. A block that is not only ends the frame: the next head starts with it.
+func (s *Splicer) addBody(blob *blobBuilder, blocks body, start []byte) error {
+	known := proof{window: blocks.window}
+	take := func(piece scan.Piece) {
+		blob.addArchived(piece.BlockOffset, piece.Block)
+		blocks.layer.Advance()
 	}
+	// A decoder cannot join in later, when the blocks before have been released. So unless the
+	// proof is sure to do without one, it runs from the frame's start until the proof is settled.
+	if !blocks.provable() {
+		frame := replay{
+			start: start,
+			head:  s.head,
+			next: func() (scan.Piece, bool) {
+				piece, ok := blocks.peek(0)
+				return piece, ok && !known.settled()
+			},
+			accept: func(piece scan.Piece) {
+				known.follow(piece)
+				take(piece)
+			},
+		}
+		if err := frame.run(s.decoder); err != nil && len(frame.head) > 0 {
+			return errors.Join(errors.New("freshly encoded bytes do not decode to the layer"), err)
+		} else if err != nil {
+			return nil
+		}
+	}
+	for piece, ok := blocks.peek(0); ok && known.follow(piece) == proven; piece, ok = blocks.peek(0) {
+		take(piece)
+	}
+	return nil
+}
+
+// body is the run of whole blocks that follows a seam.
+type body struct {
+	layer  *scan.Member
+	window int
+}
+
+func (b body) peek(n int) (scan.Piece, bool) {
+	piece, err := b.layer.Peek(n) // gatherHead sees the same error next, and returns it.
+	return piece, err == nil && piece.Block != nil && piece.Window <= b.window
+}
+
+// provable looks ahead, and reports whether every block is proven until the proof is settled or
+// the body ends.
+func (b body) provable() bool {
+	known := proof{window: b.window}
+	for n := 0; !known.settled(); n++ {
+		piece, ok := b.peek(n)
+		if !ok {
+			return true
+		}
+		if n == proofLookahead || known.follow(piece) != proven {
+			return false
+		}
+	}
+	return true
+}
+
+// startHead leaves room for a frame header, however short the encoder's own is.
+func (s *Splicer) startHead() {
+	s.head = s.head[:0]
+	s.encoded.Reset()
+	s.encoded.Write(frameHeader(0, noDictionary))
+	s.encoder.Reset(&s.encoded)
+}
+
+// finishHead returns the start of a frame that holds s.head and is left open.
+func (s *Splicer) finishHead(window int) ([]byte, error) {
 	if err := s.encoder.Flush(); err != nil {
 		return nil, err
 	}
+	header := frameHeader(window, noDictionary)
 	var replaced zstd.Header
 	if err := replaced.Decode(s.encoded.Bytes()[len(header):]); err != nil {
 		return nil, err

@@ -65,14 +65,28 @@ func decode(t *testing.T, blob []byte) []byte {
 	return plain
 }
 
-// randomLayers mixes text, noise, zeros and repeats, also of earlier layers.
+// records returns rows that differ in a few bytes, for which compressors use repeat offsets.
+func records(random *rand.Rand, size int) []byte {
+	data := repotest.Text(random.Uint64(), size)
+	strides := []int{5 + random.IntN(60), 70 + random.IntN(60), 140 + random.IntN(200)}
+	for i, stride := 340, strides[0]; i < size; i++ {
+		if random.IntN(12) == 0 {
+			stride = strides[random.IntN(len(strides))]
+		} else {
+			data[i] = data[i-stride]
+		}
+	}
+	return data
+}
+
+// randomLayers mixes text, noise, zeros, records and repeats, also of earlier layers.
 func randomLayers(random *rand.Rand, scale int) (layers []repotest.File) {
 	var parts [][]byte
 	for i := range 1 + random.IntN(4) {
 		var data []byte
 		for range 1 + random.IntN(6) {
 			size := 1 + random.IntN(scale)
-			choices := [][]byte{repotest.Text(random.Uint64N(3), size), repotest.Noise(random.Uint64(), size), make([]byte, size)}
+			choices := [][]byte{repotest.Text(random.Uint64N(3), size), repotest.Noise(random.Uint64(), size), make([]byte, size), records(random, size)}
 			choices = append(choices, parts[max(0, len(parts)-2):]...)
 			parts = append(parts, choices[random.IntN(len(choices))])
 			data = append(data, parts[len(parts)-1]...)
@@ -82,34 +96,57 @@ func randomLayers(random *rand.Rand, scale int) (layers []repotest.File) {
 	return layers
 }
 
-// checkAnyTarSplices is the property: whatever the compressor did, blobs decode to their layers.
-func checkAnyTarSplices(t *testing.T, seeds uint64, compress func(random *rand.Rand, plain []byte, windowLog int) []byte, decode func(*testing.T, []byte) []byte) {
-	bodies := 0
-	for seed := range seeds {
-		random := rand.New(rand.NewPCG(seed, seed))
-		windowLog := 10 + random.IntN(9)
-		layers := randomLayers(random, 4<<windowLog)
-		blobs := spliceAll(t, compress(random, repotest.Tar(layers...), windowLog))
-		require.Len(t, blobs, len(layers))
-		for i, blob := range blobs {
-			require.True(t, bytes.Equal(layers[i].Data, decode(t, blob.bytes)), "seed %d, layer %d", seed, i)
-			bodies += blob.bodies
-		}
-	}
-	assert.Greater(t, bodies, int(seeds), "too little was spliced for this to show much")
+type (
+	compressor func(t *testing.T, random *rand.Rand, plain []byte, windowLog int) []byte
+	decoder    func(*testing.T, []byte) []byte
+)
+
+// checkSeed is the property: whatever the compressor did, the proof agrees with the full decode,
+// and the blobs are those that the full decode gives, and decode to their layers.
+func checkSeed(t *testing.T, seed uint64, compress compressor, decode decoder, seen map[verdict]int) (bodies int) {
+	random := rand.New(rand.NewPCG(seed, seed))
+	windowLog := 10 + random.IntN(1+random.IntN(9))
+	layers := randomLayers(random, 4<<windowLog)
+	return checkArchive(t, compress(t, random, repotest.Tar(layers...), windowLog), layers, decode, seen)
 }
 
-func TestAnyTarSplicesToTheSameBytes(t *testing.T) {
-	checkAnyTarSplices(t, 60, func(random *rand.Rand, plain []byte, windowLog int) (archive []byte) {
-		encoder, err := zstd.NewWriter(nil, zstd.WithWindowSize(1<<windowLog), zstd.WithEncoderConcurrency(1),
-			zstd.WithEncoderLevel(zstd.EncoderLevel(1+random.IntN(3))), zstd.WithEncoderCRC(random.IntN(2) == 0))
-		require.NoError(t, err)
-		for frame := range slices.Chunk(plain, len(plain)/(1+random.IntN(3))+1) {
-			archive = encoder.EncodeAll(frame, archive)
-		}
-		return archive
-	}, decode)
+func checkArchive(t *testing.T, archive []byte, layers []repotest.File, decode decoder, seen map[verdict]int) (bodies int) {
+	members, err := piecesOf(t, archive)
+	require.NoError(t, err)
+	judge, blobs := newOracle(t), spliceAll(t, archive)
+	require.Len(t, blobs, len(layers))
+	for i, blob := range blobs {
+		judge.checkProof(members[i], seen)
+		require.True(t, bytes.Equal(layers[i].Data, decode(t, blob.bytes)), "layer %d", i)
+		require.Equal(t, judge.digest(members[i]), blob.Digest, "layer %d", i)
+		bodies += blob.bodies
+	}
+	return bodies
 }
+
+func checkAnyTarSplices(t *testing.T, seeds uint64, compress compressor, decode decoder) map[verdict]int {
+	bodies, seen := 0, map[verdict]int{}
+	for seed := range seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { bodies += checkSeed(t, seed, compress, decode, seen) })
+	}
+	t.Logf("%d bodies; %d blocks proven, %d undecided, %d lacking a table", bodies, seen[proven], seen[undecided], seen[lacksTable])
+	assert.Greater(t, bodies, int(seeds), "too little was spliced for this to show much")
+	assert.Greater(t, seen[proven], 5*seen[undecided], "the proof leaves too much to the decoder")
+	assert.Positive(t, seen[lacksTable])
+	return seen
+}
+
+func compressInGo(t *testing.T, random *rand.Rand, plain []byte, windowLog int) (archive []byte) {
+	encoder, err := zstd.NewWriter(nil, zstd.WithWindowSize(1<<windowLog), zstd.WithEncoderConcurrency(1),
+		zstd.WithEncoderLevel(zstd.EncoderLevel(1+random.IntN(3))), zstd.WithEncoderCRC(random.IntN(2) == 0))
+	require.NoError(t, err)
+	for frame := range slices.Chunk(plain, len(plain)/(1+random.IntN(3))+1) {
+		archive = encoder.EncodeAll(frame, archive)
+	}
+	return archive
+}
+
+func TestAnyTarSplicesToTheSameBytes(t *testing.T) { checkAnyTarSplices(t, 60, compressInGo, decode) }
 
 func TestMostOfALargeLayerStaysInTheArchive(t *testing.T) {
 	layer := repotest.Text(1, 4<<20)
@@ -123,7 +160,7 @@ func TestMostOfALargeLayerStaysInTheArchive(t *testing.T) {
 }
 
 // Noise goes into raw blocks, which pass any trial. The text after it then inherits tables
-// from the text before it, and only the full check can notice.
+// from the text before it, and only a check of every block can notice.
 func TestALateMismatchStartsANewHead(t *testing.T) {
 	const window = 4 << 10
 	text := repotest.Text(1, 200*window)
