@@ -214,6 +214,7 @@ components:
         mediaType: {type: string}
         digest: {$ref: "#/components/schemas/Digest"}
         size: {$ref: "#/components/schemas/Bytes"}
+        artifactType: {type: string, description: "On the manifest of an artifact that states its type"}
     Release:
       type: object
       required: [release, architecture, kind, upgradeFrom, archives]
@@ -395,14 +396,24 @@ components:
         throughput: {type: array, items: {$ref: "#/components/schemas/Bytes"}, description: "The bytes sent in each recent second, oldest first"}
     Transfer:
       type: object
-      required: [client, name, state, size, bytesSent, bytesPerSecond, started, idleSeconds]
+      required: [client, name, state, size, bytesSent, acknowledged, bytesPerSecond, started, idleSeconds]
       properties:
         client: {type: string}
         name: {type: string, description: "A file's path, an ISO's name or a blob's repository"}
         digest: {$ref: "#/components/schemas/Digest"}
-        state: {type: string, enum: [running, stalled, done, cut]}
+        state:
+          type: string
+          enum: [running, stalled, done, cut]
+          description: >-
+            running: bytes are moving, however slowly. stalled: none has moved for a while. done: the last
+            byte has been sent. cut: it failed, because the connection or the answer ended before that.
         size: {$ref: "#/components/schemas/Bytes"}
         bytesSent: {$ref: "#/components/schemas/Bytes"}
+        acknowledged:
+          type: boolean
+          description: >-
+            True if a byte counts as sent once the client's system has acknowledged it. False if the server
+            cannot see that, as outside Linux, and counts the bytes that it has written.
         bytesPerSecond: {$ref: "#/components/schemas/Bytes"}
         started: {type: string, format: date-time}
         idleSeconds: {type: integer}

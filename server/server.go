@@ -150,6 +150,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
+	listener = s.activity.Listen(listener)
 	if s.tls != nil {
 		// This offers only HTTP/1.1. A few large parallel downloads gain nothing from sharing one connection.
 		listener = tls.NewListener(listener, s.tls)
@@ -163,6 +164,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		return errors.Join(context.Cause(s.ctx), server.Close())
 	case <-ctx.Done():
 		s.log.Info("stopping once running transfers have finished")
+		defer s.activity.AwaitQueued(s.ctx)
 		return server.Shutdown(context.WithoutCancel(ctx))
 	}
 }

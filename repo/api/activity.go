@@ -39,11 +39,13 @@ type TransferState string
 
 // The states of a transfer.
 const (
+	// TransferRunning: bytes are moving, however slowly.
 	TransferRunning TransferState = "running"
 	// TransferStalled: the connection is open, but no byte has moved for a while.
 	TransferStalled TransferState = "stalled"
-	TransferDone    TransferState = "done"
-	// TransferCut: it ended before its last byte.
+	// TransferDone: the last byte has been sent, in the sense of Transfer.Acknowledged.
+	TransferDone TransferState = "done"
+	// TransferCut: it failed, because the connection or the answer ended before that.
 	TransferCut TransferState = "cut"
 )
 
@@ -58,6 +60,9 @@ type Transfer struct {
 	// Size is that of the range that was asked for.
 	Size      int64 `json:"size"`
 	BytesSent int64 `json:"bytesSent"`
+	// Acknowledged is true if a byte counts as sent once the client's system has acknowledged it.
+	// If it is false, the server cannot see that, and counts the bytes that it has written.
+	Acknowledged bool `json:"acknowledged"`
 	// BytesPerSecond covers the last few seconds, or all of a transfer that has ended.
 	BytesPerSecond int64     `json:"bytesPerSecond"`
 	Started        time.Time `json:"started"`

@@ -26,6 +26,9 @@ type Record struct {
 
 	mu      sync.Mutex
 	running map[*Transfer]struct{}
+	// awaited holds the connections that have queued transfers.
+	awaited map[*conn]struct{}
+	stopped bool
 	clients map[string]*api.ClientActivity
 	recent  []api.Transfer
 	// sent is the total of bytes sent, and sentBefore was its value at the last sample.
@@ -35,16 +38,21 @@ type Record struct {
 
 // NewRecord returns a record in which a transfer is stalled once idle for stallAfter.
 func NewRecord(stallAfter time.Duration) *Record {
-	return &Record{stallAfter: stallAfter, running: map[*Transfer]struct{}{}, clients: map[string]*api.ClientActivity{}}
+	return &Record{
+		stallAfter: stallAfter,
+		running:    map[*Transfer]struct{}{}, awaited: map[*conn]struct{}{}, clients: map[string]*api.ClientActivity{},
+	}
 }
 
-// Watch samples the running transfers every second until ctx ends.
+// Watch samples the running transfers every second until ctx ends. It then closes the connections
+// that were kept open for them.
 func (r *Record) Watch(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
+			r.stop()
 			return
 		case <-ticker.C:
 			r.sample()
@@ -56,23 +64,26 @@ func (r *Record) sample() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	for transfer := range r.running {
-		r.addSent(transfer, transfer.sample(now), now)
+	r.settleAll(now)
+	for t := range r.running {
+		r.advance(t, t.measure(now), now)
+		t.samples = append(t.samples[max(0, len(t.samples)-rateSamples):], sample{now, t.sent})
 	}
 	copy(r.throughput[:], r.throughput[1:])
 	r.throughput[historySeconds-1], r.sentBefore = r.sent-r.sentBefore, r.sent
 }
 
-func (r *Record) addSent(transfer *Transfer, moved int64, now time.Time) {
-	if moved == 0 {
+// advance takes note that the first sent bytes of a transfer have reached its client.
+func (r *Record) advance(t *Transfer, sent int64, now time.Time) {
+	moved := sent - t.sent
+	if moved <= 0 {
 		return
 	}
+	t.sent, t.lastProgress = sent, now
+	t.report(sent)
 	r.sent += moved
-	transfer.client.BytesSent += moved
-	transfer.client.LastSeen = now.UTC()
-	if transfer.request.OnSent != nil {
-		transfer.request.OnSent(moved)
-	}
+	t.client.BytesSent += moved
+	t.client.LastSeen = now.UTC()
 }
 
 // Start records a transfer, which the caller must End.
@@ -80,6 +91,9 @@ func (r *Record) Start(request Request) *Transfer {
 	transfer := newTransfer(request)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if transfer.conn != nil {
+		r.settle(transfer.conn, transfer.started) // The request has acknowledged the answer before it.
+	}
 	transfer.client = r.clientAt(request.Client)
 	transfer.client.UserAgent, transfer.client.LastSeen = request.UserAgent, transfer.started.UTC()
 	r.running[transfer] = struct{}{}
@@ -101,26 +115,42 @@ func (r *Record) clientAt(address string) *api.ClientActivity {
 	return r.clients[address]
 }
 
-// End moves a transfer from the running list to the recent list.
-func (r *Record) End(transfer *Transfer) {
+// End says that the caller writes no more, and holds nothing back in a buffer. complete is false
+// if a write failed. A whole body stays in the running list until it is acknowledged.
+func (r *Record) End(t *Transfer, complete bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := time.Now()
-	delete(r.running, transfer)
-	r.addSent(transfer, transfer.advance(transfer.written.Load(), now), now)
-	ended := transfer.outcome(now)
-	if ended.State == api.TransferDone {
-		transfer.client.Done++
-	} else {
-		transfer.client.Cut++
+	now, written := time.Now(), t.written.Load()
+	t.report(written)
+	switch {
+	case !complete || written < t.request.Size:
+		r.finish(t, api.TransferCut, now)
+	case t.conn == nil:
+		r.finish(t, api.TransferDone, now)
+	default:
+		r.enqueue(t, now)
 	}
+}
+
+// finish moves a transfer from the running list to the recent list.
+func (r *Record) finish(t *Transfer, state api.TransferState, at time.Time) {
+	delete(r.running, t)
+	if state == api.TransferDone {
+		r.advance(t, t.request.Size, at)
+		t.client.Done++
+	} else {
+		r.advance(t, t.measure(at), at)
+		t.client.Cut++
+	}
+	ended := t.describe(state, sample{at: t.started}, sample{at, t.sent})
 	r.recent = slices.Insert(r.recent[:min(len(r.recent), maxRecent-1)], 0, ended)
 }
 
-// Snapshot reports on the record as of the last sample.
+// Snapshot reports on the record, with the progress as of the last sample.
 func (r *Record) Snapshot() api.Activity {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.settleAll(time.Now())
 	activity := api.Activity{
 		Clients:    make([]api.ClientActivity, 0, len(r.clients)),
 		Transfers:  make([]api.Transfer, 0, len(r.running)),

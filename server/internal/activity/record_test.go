@@ -50,8 +50,8 @@ func TestSlowIsNotStalled(t *testing.T) {
 		assert.Zero(t, record.Snapshot().Stalled)
 
 		slow.Wrote(690)
-		record.End(slow)
-		record.End(stuck)
+		record.End(slow, true)
+		record.End(stuck, true)
 		now = record.Snapshot()
 		assert.Empty(t, now.Transfers)
 		assert.Equal(t, api.TransferCut, now.Recent[0].State)
@@ -78,7 +78,7 @@ func TestRecordIsBounded(t *testing.T) {
 		assert.Equal(t, fmt.Sprint(many-maxClients), now.Clients[0].Address, "the oldest are forgotten")
 
 		for _, transfer := range open {
-			record.End(transfer)
+			record.End(transfer, true)
 		}
 		assert.Len(t, record.Snapshot().Recent, maxRecent)
 		assert.Empty(t, record.running)

@@ -1,6 +1,8 @@
 package activity
 
 import (
+	"cmp"
+	"crypto/tls"
 	"math"
 	"net"
 	"sync/atomic"
@@ -15,6 +17,9 @@ const (
 	// smallChunk is the chunk size when the kernel does not report what the client has received.
 	// Progress then shows only between chunks, so a large one would make a slow reader look stalled.
 	smallChunk = 256 << 10
+	// secureChunk is the chunk size over TLS, where one chunk takes many writes to the connection.
+	// It is that of net/http's copy, so it adds none.
+	secureChunk = 32 << 10
 )
 
 // Request describes a transfer. The caller must limit the length of its strings.
@@ -24,7 +29,8 @@ type Request struct {
 	Size              int64
 	// Conn is the client's connection, or nil if that is not known.
 	Conn net.Conn
-	// OnSent, if set, is called at each sample and at the end, with the bytes sent since its last call.
+	// OnSent, if set, is called at each sample with the bytes sent since its last call, and by End
+	// with the rest of those that were written.
 	OnSent func(n int64)
 }
 
@@ -33,14 +39,20 @@ type Transfer struct {
 	request Request
 	started time.Time
 	written atomic.Int64
-	// kernelCounts is true if the kernel reports how many bytes the client has acknowledged.
-	kernelCounts bool
-	// acknowledgedBefore is that count at the start, which belongs to earlier answers on the connection.
-	acknowledgedBefore int64
+	// conn is nil if the client's acknowledgements cannot be seen. Written bytes then count as sent.
+	conn *conn
 
 	// Record.mu guards the fields below.
-	client       *api.ClientActivity
+	client *api.ClientActivity
+	// end is the count of bytes on conn with this answer's last one, or 0 until that is written.
+	end int64
+	// lastWrite is when that was.
+	lastWrite time.Time
+	// acknowledged is the count of bytes on conn that were acknowledged at the last look.
+	acknowledged int64
 	sent         int64
+	// reported is the sum that Request.OnSent has been given.
+	reported     int64
 	lastProgress time.Time
 	samples      []sample
 }
@@ -52,9 +64,7 @@ type sample struct {
 
 func newTransfer(request Request) *Transfer {
 	now := time.Now()
-	t := &Transfer{request: request, started: now, lastProgress: now, samples: []sample{{at: now}}}
-	t.acknowledgedBefore, t.kernelCounts = acknowledged(request.Conn)
-	return t
+	return &Transfer{request: request, conn: followedConn(request.Conn), started: now, lastProgress: now, samples: []sample{{at: now}}}
 }
 
 // Wrote counts bytes that were handed to the connection.
@@ -62,39 +72,46 @@ func (t *Transfer) Wrote(n int64) { t.written.Add(n) }
 
 // ChunkSize is the most that the caller should send between two calls of Wrote.
 func (t *Transfer) ChunkSize() int64 {
-	if t.kernelCounts {
-		// Chunks are not needed, and they cost throughput: each return from sendfile wakes Go's scheduler.
-		return math.MaxInt64
+	if t.conn == nil {
+		return smallChunk
 	}
-	return smallChunk
+	if _, secured := t.request.Conn.(*tls.Conn); secured {
+		return secureChunk
+	}
+	// Chunks are not needed, and they cost throughput: each return from sendfile wakes Go's scheduler.
+	return math.MaxInt64
 }
 
-// sample returns the bytes sent since the last sample. It counts the client's acknowledgements
-// if it can, because writes are a poor measure: a socket accepts megabytes at once, and then
-// nothing for minutes while a slow reader drains it.
-func (t *Transfer) sample(now time.Time) int64 {
-	sent := t.written.Load()
-	if total, known := acknowledged(t.request.Conn); known && t.kernelCounts {
-		sent = total - t.acknowledgedBefore
+// measure returns how much of the body has reached the client. It goes by acknowledgements if it
+// can, because writes are a poor measure: a socket accepts megabytes at once, and then nothing for
+// minutes while a slow reader drains it.
+func (t *Transfer) measure(now time.Time) int64 {
+	written := t.written.Load()
+	if t.conn == nil {
+		return min(written, t.request.Size)
 	}
-	moved := t.advance(sent, now)
-	t.samples = append(t.samples[max(0, len(t.samples)-rateSamples):], sample{now, t.sent})
-	return moved
+	// Any acknowledgement is progress, even that of an earlier answer behind which this one waits.
+	if got := t.conn.receipt(); got.acknowledged > t.acknowledged {
+		t.acknowledged, t.lastProgress = got.acknowledged, now
+	}
+	// Both counts of written bytes lack the write that is under way, so that cancels out.
+	unacknowledged := cmp.Or(t.end, t.conn.written.Load()) - t.acknowledged
+	// The last byte counts only once the transfer is done.
+	return min(written-unacknowledged, t.request.Size-1)
 }
 
-func (t *Transfer) advance(sent int64, now time.Time) int64 {
-	moved := min(sent, t.request.Size) - t.sent // The acknowledged bytes include headers and TLS overhead.
-	if moved <= 0 {
-		return 0
+// report tells Request.OnSent of the bytes up to total.
+func (t *Transfer) report(total int64) {
+	if total > t.reported && t.request.OnSent != nil {
+		t.request.OnSent(total - t.reported)
+		t.reported = total
 	}
-	t.sent, t.lastProgress = t.sent+moved, now
-	return moved
 }
 
 func (t *Transfer) describe(state api.TransferState, from, to sample) api.Transfer {
 	described := api.Transfer{
 		Client: t.request.Client, Name: t.request.Name, Digest: t.request.Digest,
-		State: state, Size: t.request.Size, BytesSent: to.sent, Started: t.started.UTC(),
+		State: state, Size: t.request.Size, BytesSent: to.sent, Acknowledged: t.conn != nil, Started: t.started.UTC(),
 	}
 	if took := to.at.Sub(from.at); took > 0 {
 		described.BytesPerSecond = int64(float64(to.sent-from.sent) / took.Seconds())
@@ -104,19 +121,11 @@ func (t *Transfer) describe(state api.TransferState, from, to sample) api.Transf
 
 func (t *Transfer) progress(stallAfter time.Duration) api.Transfer {
 	last := t.samples[len(t.samples)-1]
-	state, idle := api.TransferRunning, last.at.Sub(t.lastProgress)
+	state, idle := api.TransferRunning, max(0, last.at.Sub(t.lastProgress))
 	if idle >= stallAfter {
 		state = api.TransferStalled
 	}
 	described := t.describe(state, t.samples[0], last)
 	described.IdleSeconds = int(idle.Round(time.Second).Seconds())
 	return described
-}
-
-func (t *Transfer) outcome(now time.Time) api.Transfer {
-	state, written := api.TransferDone, t.written.Load()
-	if written < t.request.Size {
-		state = api.TransferCut
-	}
-	return t.describe(state, sample{at: t.started}, sample{now, written})
 }

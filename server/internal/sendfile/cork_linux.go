@@ -1,8 +1,8 @@
 package sendfile
 
 import (
-	"net"
 	"net/http"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -12,7 +12,7 @@ import (
 // cork makes the request's connection send only full segments until the returned function
 // is called, as nginx's tcp_nopush does.
 func cork(r *http.Request) (uncork func()) {
-	conn, isPlainTCP := reqinfo.Conn(r).(*net.TCPConn)
+	conn, isPlainTCP := reqinfo.Conn(r).(syscall.Conn)
 	if !isPlainTCP {
 		return func() {}
 	}

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -111,7 +112,9 @@ func (w *countingWriter) finish() {
 	o, r, took := w.observer, w.request, time.Since(w.started)
 	w.begin(http.StatusOK)
 	if w.transfer != nil {
-		o.activity.End(w.transfer)
+		// net/http would send what it has buffered only after this, so the end of the body would not be known.
+		err := http.NewResponseController(w.ResponseWriter).Flush()
+		o.activity.End(w.transfer, err == nil || errors.Is(err, http.ErrNotSupported))
 	}
 	o.metrics.duration.WithLabelValues(w.route).Observe(took.Seconds())
 	if o.log.Enabled(r.Context(), slog.LevelDebug) {

@@ -1,32 +1,29 @@
 package activity
 
 import (
-	"crypto/tls"
 	"net"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// acknowledged returns how many bytes the peer of a TCP connection has confirmed.
-func acknowledged(conn net.Conn) (total int64, known bool) {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	tcp, ok := conn.(*net.TCPConn)
-	if !ok {
-		return 0, false
-	}
+// readReceipt asks the kernel. It fails on a connection that this process has closed.
+func readReceipt(tcp *net.TCPConn) (got receipt, known bool) {
 	raw, err := tcp.SyscallConn()
 	if err != nil {
-		return 0, false
+		return receipt{}, false
 	}
 	// Control fails only on a closed connection, and known then stays false.
 	_ = raw.Control(func(fd uintptr) {
 		// A sandbox may leave all counters at zero. The request has already arrived, so counters
 		// that work show some bytes received.
 		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.Bytes_received > 0 {
-			total, known = int64(info.Bytes_acked), true
+			got, known = receipt{
+				acknowledged: int64(info.Bytes_acked),
+				age:          time.Duration(info.Last_ack_recv) * time.Millisecond,
+				final:        info.State == unix.BPF_TCP_CLOSE, // This is the kernel's TCP_CLOSE.
+			}, true
 		}
 	})
-	return total, known
+	return got, known
 }
