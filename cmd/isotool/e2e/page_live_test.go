@@ -5,12 +5,10 @@ package e2e
 import (
 	"bytes"
 	"crypto/sha512"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"slices"
 	"sync"
@@ -112,56 +110,4 @@ func TestPageWaitsForTheChecksum(t *testing.T) {
 	tab.Await("body", "Checking the checksum", "Hashing, ", "Nothing of the release is served")
 	resume()
 	tab.Await("#view", "Verified", sum, "kubectl create -f https://repo.example/version.yaml")
-}
-
-func TestPageShowsPullsAsTheyGo(t *testing.T) {
-	// The layer is far larger than the socket buffers between the server and the client.
-	release, large := withLargeLayer(markupRelease(), 48<<20)
-	server := harness.Serve(t, release.Dir(t), "--stall-after", "2s")
-	server.AwaitOK(t, "/readyz/registry")
-	tab := browser.Open(t)
-	tab.Do(chromedp.Navigate(server.URL + "/#/activity"))
-	tab.Await("#view", "Nothing is being fetched", "Every image that was asked for is here")
-
-	layer := large.Images[0].Layers[0].DiffID()
-	fetch := func(path string) io.ReadCloser {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+path, nil)
-		require.NoError(t, err)
-		request.Header.Set("User-Agent", markup)
-		response, err := http.DefaultClient.Do(request)
-		require.NoError(t, err)
-		return response.Body
-	}
-	pull, download := fetch("/v2/rancher/large/blobs/"+layer.String()), fetch("/harvester-iso/"+large.Path())
-	tab.Await(card("Transfers")+" tr", "127.0.0.1", "rancher/large "+layer.Encoded()[:12], "of 48.0 MiB", "stalled")
-	tab.Await(card("Clients")+" tr", "127.0.0.1", markup, "2 of 2 stalled")
-
-	hurry, pulled := make(chan struct{}), make(chan error, 1)
-	go func() { pulled <- trickle(pull, hurry) }()
-	tab.Await(card("Transfers")+" tr", "rancher/large", "iB/s")
-	tab.Await(card("Clients")+" tr", "1 of 2 stalled")
-
-	close(hurry)
-	require.NoError(t, errors.Join(<-pulled, pull.Close(), download.Close()))
-	tab.Await(card("Recently ended")+" tr", "rancher/large", "48.0 MiB", "done")
-	tab.Await(card("Recently ended")+" tr", large.Path(), "cut at")
-
-	require.NoError(t, fetch("/v2/team/"+url.PathEscape(markup)+"/manifests/v1").Close())
-	tab.Await(card("Asked for and not found")+" tr", "team/"+markup+":v1", "127.0.0.1")
-	assert.Empty(t, tab.Texts("main img"))
-}
-
-// trickle reads at about 300 KiB/s, and the rest at once when told to hurry.
-func trickle(body io.Reader, hurry <-chan struct{}) error {
-	for {
-		select {
-		case <-hurry:
-			_, err := io.Copy(io.Discard, body)
-			return err
-		case <-time.After(100 * time.Millisecond):
-			if _, err := io.CopyN(io.Discard, body, 32<<10); err != nil {
-				return err
-			}
-		}
-	}
 }

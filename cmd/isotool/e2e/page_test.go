@@ -33,6 +33,8 @@ const markup = `<img src=x onerror=alert(1)>"'&amp; #?%+`
 
 const imageRows = ".rows > div > details > summary > .name"
 
+const overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+
 func card(title string) string { return fmt.Sprintf("section[aria-label=%q]", title) }
 
 func viewTab(view string) string { return `header a[href="#/` + view + `"]` }
@@ -66,6 +68,7 @@ func TestPageViews(t *testing.T) {
 	tab.Click(".command button")
 	tab.Await(".command button", "Copied")
 
+	checkStagingCommands(t, tab)
 	checkImagesView(t, tab, len(release.Names())+1)
 	checkChangesView(t, tab)
 	checkFilesView(t, tab)
@@ -76,7 +79,7 @@ func TestPageViews(t *testing.T) {
 	for view, last := range map[string]string{"release": "SHA-512", "images": "app:1", "changes": "Cleanup", "activity": "Recently", "files": "rootfs"} {
 		tab.Type(viewTab(view), kb.Enter)
 		tab.Await("#view > ."+view, last)
-		assert.Zero(t, browser.Evaluate[int](tab, "document.documentElement.scrollWidth - document.documentElement.clientWidth"), "%s overflows", view)
+		assert.Zero(t, browser.Evaluate[int](tab, overflow), "%s overflows", view)
 		assert.Empty(t, tab.Texts("main img, main script"), view)
 	}
 }
@@ -85,6 +88,37 @@ func preferDark(ctx context.Context, _ *chromedp.Target) error {
 	dark := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}
 	_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: dark})
 	return err
+}
+
+// assertFitsAPhone checks that nothing on the page as it is now needs sideways scrolling.
+func assertFitsAPhone(t *testing.T, tab *browser.Tab) {
+	t.Helper()
+	tab.Do(chromedp.EmulateViewport(360, 800))
+	assert.Zero(t, browser.Evaluate[int](tab, overflow))
+	tab.Do(chromedp.EmulateViewport(1280, 1000))
+}
+
+// checkStagingCommands holds the commands to those of the guide, which the cluster suite runs.
+func checkStagingCommands(t *testing.T, tab *browser.Tab) {
+	tab.Await(card("Commands"), "Nodes cannot reach a loopback address")
+	own := browser.Evaluate[string](tab, `document.querySelector("input").value`)
+	enterAddress(tab, "http://repo.example")
+	tab.Await(card("Commands"), "preflight http://repo.example")
+	assert.Empty(t, tab.Texts(card("Commands")+" .notice"))
+	shown := tab.Texts(".command code")[:4]
+	assert.Equal(t, []string{
+		"upgrade-manager preflight http://repo.example", "upgrade-manager stage http://repo.example --dry-run",
+		"upgrade-manager stage http://repo.example", "upgrade-manager audit http://repo.example",
+	}, shown)
+	for _, line := range shown {
+		assert.Contains(t, readProjectFile(t, "docs/staging.md"), "\n"+strings.Replace(line, "http://repo.example", `"http://$MIRROR"`, 1)+"\n")
+	}
+	enterAddress(tab, own)
+}
+
+func enterAddress(tab *browser.Tab, address string) {
+	browser.Evaluate[bool](tab, `document.querySelector("input").select() ?? true`)
+	tab.Do(chromedp.KeyEvent(address))
 }
 
 func checkImagesView(t *testing.T, tab *browser.Tab, images int) {
@@ -126,6 +160,7 @@ func checkChangesView(t *testing.T, tab *browser.Tab) {
 	assert.Contains(t, tab.Texts(card("Cleanup keeps")+" li"), engine)
 	assert.NotContains(t, tab.Texts(card("Cleanup removes")+" li"), engine)
 	assert.Contains(t, tab.Texts(card("Cleanup removes")+" li"), "docker.io/rancher/fleet:v0.14.1")
+	assert.Regexp(t, `^upgrade-manager cleanup http://\S+ --from v1.7.1$`, tab.Texts(card("Cleanup removes") + " .command code")[0])
 
 	tab.Click(`a[href="#/changes/v1.6.1"]`)
 	tab.Await("#view", "Not eligible: v1.6.1 is older than v1.7.0", "rancher/ancient:v1")
@@ -176,9 +211,9 @@ func TestPageBehindAPrefixAndAPassword(t *testing.T) {
 
 	tab.Click(viewTab("release"))
 	tab.Await(card("Commands"))
-	browser.Evaluate[bool](tab, `document.querySelector("input").select() ?? true`)
-	tab.Do(chromedp.KeyEvent("https://repo.example"))
-	tab.Await(card("Commands"), "--repo https://repo.example/releases/v1.7.1 ")
+	enterAddress(tab, "https://repo.example")
+	tab.Await(card("Commands"), "--repo https://repo.example/releases/v1.7.1 ", "add --ca-file",
+		"upgrade-manager stage https://repo.example/releases/v1.7.1 --username USER --password-file FILE")
 	tab.Click(viewTab("images"))
 	tab.Await(card("Images"), fmt.Sprintf("%d images", len(old.Names())))
 	tab.Click(".rows summary")
@@ -192,6 +227,7 @@ func TestPageOfANetInstallRelease(t *testing.T) {
 	tab := browser.Open(t)
 	tab.Do(chromedp.Navigate(server.URL))
 	tab.Await("#view", "This is a net-install ISO", "Upgrades fromNone")
+	assert.NotContains(t, tab.Texts("#view")[0], "upgrade-manager")
 	tab.Click(viewTab("changes"))
 	tab.Await(".notice.bad", "Not eligible", "net-install")
 

@@ -23,7 +23,7 @@ export function showActivity({ root, signal }) {
       card("Transfers", transfers(activity.transfers), unlisted > 0 && hint(`And ${count(unlisted, "more transfer")}.`)),
       card("Clients", clients(activity.clients)),
       card("Asked for and not found", missed(misses.images)),
-      card("Recently ended", ended(activity.recent)),
+      card("Recently ended", ended(activity.recent), meaningOfDone(activity.recent)),
     ].forEach((content, i) => fill(parts[i], content));
     return pause;
   });
@@ -60,8 +60,14 @@ const transfers = (rows) => table(rows, "Nothing is being fetched.", [
   ["Client", "optional", (t) => code(t.client)],
   ["Fetching", "wide", (t) => [...subject(t), meter(t.bytesSent, t.size, t.state === "stalled" ? "bad" : "busy")]],
   ["Progress", "number optional fixed", (t) => `${percent(t.bytesSent, t.size)} of ${bytes(t.size)}`],
-  ["Speed", "number fixed", (t) => (t.state === "stalled" ? badge("bad", `stalled ${duration(t.idleSeconds)}`) : speed(t.bytesPerSecond))],
+  ["Speed", "number fixed", pace],
 ]);
+
+/** A transfer that has not moved for as long as speeds are averaged has no speed to show. @param {Transfer} transfer */
+function pace({ state, idleSeconds, bytesPerSecond }) {
+  if (state === "stalled") return badge("bad", `stalled ${duration(idleSeconds)}`);
+  return idleSeconds >= speedSeconds ? badge("warn", `waiting ${duration(idleSeconds)}`) : speed(bytesPerSecond);
+}
 
 /** @param {Client} client */
 function clientState({ running, stalled, bytesPerSecond }) {
@@ -97,5 +103,17 @@ const ended = (rows) => table(rows, "Nothing yet.", [
   ["Fetched", "wide", subject],
   ["Started", "number optional", (t) => moment(t.started)],
   ["Sent", "number fixed", (t) => bytes(t.bytesSent)],
-  ["Result", "number fixed", (t) => (t.state === "done" ? badge("good", "done") : badge("warn", `cut at ${percent(t.bytesSent, t.size)}`))],
+  ["Result", "number fixed", result],
 ]);
+
+/** @param {Transfer} transfer */
+function result({ state, acknowledged, bytesSent, size }) {
+  if (state === "cut") return badge("warn", `cut at ${percent(bytesSent, size)}`);
+  return acknowledged ? badge("good", "done") : badge("plain", "written");
+}
+
+/** @param {Transfer[]} rows */
+const meaningOfDone = (rows) => [
+  rows.some((t) => t.acknowledged) && hint("Done: the client's system has acknowledged every byte. Whether its program has read them, the server cannot see."),
+  rows.some((t) => !t.acknowledged) && hint("Written: every byte was handed to the connection. This server cannot see whether they arrived."),
+];

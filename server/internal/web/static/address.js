@@ -38,6 +38,9 @@ export const loginFlags = (status) => (status.needsPassword ? " --username USER 
 /** repoFlags are the flags that point isotool on a node at this server. @param {Status} status */
 export const repoFlags = (status) => `--repo ${repoURL(status)}${loginFlags(status)}`;
 
+/** managerCommand runs a verb of upgrade-manager on the shown release. @param {Status} status @param {string} verb */
+export const managerCommand = (status, verb) => `upgrade-manager ${verb} ${repoURL(status)}${loginFlags(status)}`;
+
 /** @param {Status} status @param {Image} image */
 export function pullCommand(status, image) {
   const { protocol, host, pathname } = new URL(serverRoot(status));

@@ -1,7 +1,7 @@
 import { byId, fill } from "./dom.js";
 import { notice } from "./widgets.js";
 
-/** @import { Activity, Diff, Eligibility, Entry, Images, Miss, Release, Status, UpgradePath } from "./types.js" */
+/** @import { Activity, Diff, Eligibility, Entry, Images, Miss, Program, Release, Status, UpgradePath } from "./types.js" */
 
 const retryPause = 3000;
 
@@ -35,6 +35,8 @@ export const api = {
   upgradePath: (from, signal) => get(`upgrade-path?from=${encodeURIComponent(from)}`, signal),
   /** @type {(from: string, signal: AbortSignal) => Promise<Diff>} */
   diff: (from, signal) => get(`diff?from=${encodeURIComponent(from)}`, signal),
+  /** @type {(signal: AbortSignal) => Promise<{programs: Program[]}>} */
+  programs: (signal) => get("programs", signal),
   /** @type {(signal: AbortSignal) => Promise<Activity>} */
   activity: (signal) => get("activity", signal),
   /** @type {(signal: AbortSignal) => Promise<{images: Miss[]}>} */

@@ -1,4 +1,4 @@
-import { quoted, repoFlags, shownRelease } from "./address.js";
+import { managerCommand, quoted, repoFlags, shownRelease } from "./address.js";
 import { api, repeat } from "./api.js";
 import { componentKeys, componentName } from "./components.js";
 import { fill, h } from "./dom.js";
@@ -98,7 +98,9 @@ function differences(diff, status, from) {
       h("div", { class: "stack" },
         card("Cleanup keeps", hint("Cleanup keeps the images below, which are on Harvester's retain list, and any that a node is using."), names(diff.retained, imageName)),
         card("Cleanup removes",
-          command("On a node, after the upgrade; it only prints its plan until you add --yes", `isotool cleanup ${repoFlags(status)} --from ${quoted(from)}`),
+          h("div", {},
+            command("After the upgrade; it only prints its plan until you add --yes", `${managerCommand(status, "cleanup")} --from ${quoted(from)}`),
+            command("Or on one node", `isotool cleanup ${repoFlags(status)} --from ${quoted(from)}`)),
           names(diff.cleanup, imageName)))),
   ];
 }

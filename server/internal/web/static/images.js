@@ -1,4 +1,5 @@
 import { api, repeat } from "./api.js";
+import { artifactsCard } from "./artifacts.js";
 import { fill, h, styled } from "./dom.js";
 import { archiveName, bytes, count, decoded, sum } from "./format.js";
 import { imageDetail, measure } from "./image.js";
@@ -25,9 +26,9 @@ const orders = [
 
 /** @param {View} view */
 export function showImages({ root, argument, signal, status, onStatus }) {
-  const [progress, faults, picture] = [h("div"), h("div", { class: "stack" }), h("div")];
+  const [progress, faults, picture, artifacts] = [h("div"), h("div", { class: "stack" }), h("div"), h("div")];
   const list = imageList(status, decoded(argument));
-  fill(root, progress, faults, card("Where the bytes go", picture), list.element);
+  fill(root, progress, faults, card("Where the bytes go", picture), list.element, artifacts);
 
   // The list is large, so it is fetched again only when an archive has changed its state.
   let [states, complete] = ["unknown", true];
@@ -51,6 +52,7 @@ export function showImages({ root, argument, signal, status, onStatus }) {
       fill(faults, faultNotices(answer.unavailable));
       fill(picture, treemap(catalog, now, picture.clientWidth));
       list.show(catalog);
+      fill(artifacts, artifactsCard(answer.artifacts ?? []));
     });
   });
 }

@@ -1,10 +1,11 @@
-import { loginFlags, quoted, repoFlags, repoURL, serverRoot, shownRelease, useAddress } from "./address.js";
 import { api, repeat } from "./api.js";
+import { commandsCard } from "./commands.js";
 import { componentKeys, componentName } from "./components.js";
 import { fill, h } from "./dom.js";
 import { baseName, bytes, count, percent, sum } from "./format.js";
 import { archivesIn, indexed } from "./readiness.js";
-import { badge, card, code, command, facts, figure, hint, meter, notice, table, versionLinks } from "./widgets.js";
+import { sourceTable } from "./sources.js";
+import { badge, card, code, facts, figure, hint, meter, notice, table, versionLinks } from "./widgets.js";
 
 /** @import { ArchiveStatus, Eligibility, Release, Status, View } from "./types.js" */
 
@@ -13,21 +14,23 @@ export function showRelease({ root, signal, status, onStatus }) {
   repeat(signal, async () => {
     const release = await api.release(signal);
     const verdicts = await Promise.all(release.upgradeFrom.map((version) => api.eligibility(version, signal)));
-    const [figures, index, source] = [h("div", { class: "figures" }), card("Index"), card("Source")];
+    const [figures, index, source, files] = [h("div", { class: "figures" }), card("Index"), card("Source"), card("ISOs and extras")];
     const components = componentKeys(Object.keys(release.release));
     fill(root,
       release.kind === "net-install" && notice("warn", "This is a net-install ISO. It lacks the release's images, so no cluster can upgrade from it."),
       figures,
       h("div", { class: "columns" },
-        h("div", { class: "stack" }, index, commandsCard(status, release)),
+        h("div", { class: "stack" }, index, commandsCard(status, release, signal)),
         h("div", { class: "stack" },
           upgradeCard(verdicts),
           card("Components", facts(components.map((key) => [componentName(key), code(release.release[key])]))),
-          source)));
+          source,
+          files)));
     onStatus((now) => {
       fill(figures, summary(now, release));
       fill(index, h("h2", {}, "Index"), archiveTable(now));
       fill(source, h("h2", {}, "Source"), sourceFacts(now, release));
+      fill(files, sourceTable(now));
     });
   });
 }
@@ -108,34 +111,4 @@ function upgradeCard(verdicts) {
       verdicts.length === 0 && "The ISO lists no earlier versions. ",
       refused > 0 && `The ISO lists ${count(refused, "version")} that may not. `,
       h("a", { href: "#/changes" }, "Check yours")));
-}
-
-/** @param {Status} status @param {Release} release */
-function commandsCard(status, release) {
-  const lines = h("div");
-  const address = h("input", { type: "url", value: serverRoot(status), spellcheck: "false" });
-  const update = () => fill(lines, commands(status, release));
-  address.addEventListener("input", () => {
-    useAddress(address.value.trim());
-    update();
-  });
-  update();
-  return card("Commands", h("label", {}, "This server, as the nodes reach it", address), lines);
-}
-
-/** @param {Status} status @param {Release} release */
-function commands(status, release) {
-  const { iso } = shownRelease(status);
-  const curl = status.needsPassword ? "curl -u USER" : "curl";
-  const full = release.kind === "full";
-  // Harvester sends no password when it downloads the ISO of a Version.
-  const upgradable = full && !!iso && !status.needsPassword;
-  return [
-    upgradable && command("Offer this release in Harvester's dashboard", `kubectl create -f ${repoURL(status, "/version.yaml")}`),
-    upgradable && command("Or upgrade with the upgrade manager", `upgrade-manager start ${repoURL(status, "/version.yaml")}`),
-    full && command("On a node: load the images that it lacks", `isotool preload ${repoFlags(status)}`),
-    full && command("Write a Setting that adds this server as a registry mirror",
-      `kubectl get settings.harvesterhci.io containerd-registry -o yaml | isotool mirror-config ${quoted(serverRoot(status))}${loginFlags(status)} --merge - >registry.yaml`),
-    iso && command("Download the ISO", `${curl} -fO ${repoURL(status, `/iso/${iso}`)}`),
-  ];
 }

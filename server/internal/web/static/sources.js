@@ -1,7 +1,8 @@
-// This module shows the ISOs and extras that are not served as they should be.
+// This module shows the state of the ISOs and extras.
 
-import { fill } from "./dom.js";
-import { badge, code, hint, notice } from "./widgets.js";
+import { fill, h } from "./dom.js";
+import { baseName } from "./format.js";
+import { badge, code, hint, notice, table } from "./widgets.js";
 
 /** @import { SourceFile, Status, View } from "./types.js" */
 
@@ -18,7 +19,23 @@ export function sourceNotices({ sources = [], unreadable = [], source, archives 
   ].flat();
 }
 
+/** sourceTable lists every file, and the warnings that sourceNotices does not have. @param {Status} status */
+export function sourceTable({ sources = [], warnings = [] }) {
+  const others = warnings.filter((text) => !sources.some(({ path, reason }) => text === reason || text === `${path}: ${reason}`));
+  return sources.length + others.length > 0 && [
+    h("h2", {}, "ISOs and extras"),
+    sources.length > 0 && table(sources, "", [
+      ["File", "wide", ({ path }) => h("span", { class: "name", title: path }, baseName(path.replace(/\/+$/, "")))],
+      ["Kind", "dim", ({ kind }) => kind],
+      ["State", "number", ({ state }) => badge(tones[state], state)],
+    ]),
+    ...others.map((text) => notice("warn", text)),
+  ];
+}
+
 /** showNoRelease is shown in place of a view while the server has no ISO. @param {View} view */
-export function showNoRelease({ root }) {
-  fill(root, hint("There is no release to serve. Put a whole ISO in the server's folder, and it is taken up within seconds."));
+export function showNoRelease({ root, onStatus }) {
+  onStatus((status) => fill(root,
+    hint("There is no release to serve. Put a whole ISO in the server's folder, and it is taken up within seconds."),
+    h("section", { class: "card" }, sourceTable(status))));
 }

@@ -10,6 +10,7 @@
  * @property {{bytes: number, repairs?: number, lastDamage?: string}} cache
  * @property {SourceFile[]} [sources]
  * @property {string[]} [unreadable]
+ * @property {string[]} [warnings]
  * @property {ArchiveStatus[]} archives
  * @property {{version: string, architecture: string, kind: string, prefix: string, iso: string}[]} releases
  * @property {string} [externalURL]
@@ -24,6 +25,7 @@
  * @typedef {{release: Record<string, string>, architecture: string, kind: string, upgradeFrom: string[],
  *   archives: {size: number, images: string[]}[]}} Release
  * @typedef {{from: string, eligible: boolean, reason: string}} Eligibility
+ * @typedef {{os: string, architecture: string}} Program
  */
 
 /**
@@ -34,12 +36,13 @@
  */
 
 /**
- * @typedef {{digest: string, size: number}} Descriptor
+ * @typedef {{mediaType: string, digest: string, size: number, artifactType?: string}} Descriptor
  * @typedef {{diffID: string, unpackedSize: number, blob: Descriptor}} Layer
  * @typedef {{name: string, id: string, platform: string, group: string, archive: string,
  *   manifest: Descriptor, config: Descriptor, layers: Layer[]}} Image
  * @typedef {{name: string, archive: string, pending: boolean, reason: string}} UnavailableImage
- * @typedef {{complete: boolean, images: Image[], unavailable: UnavailableImage[]}} Images
+ * @typedef {{name: string, archive: string, manifest: Descriptor}} Artifact
+ * @typedef {{complete: boolean, images: Image[], unavailable: UnavailableImage[], artifacts?: Artifact[]}} Images
  */
 
 /**
@@ -56,7 +59,7 @@
 
 /**
  * @typedef {{client: string, name: string, digest?: string, state: "running" | "stalled" | "done" | "cut",
- *   size: number, bytesSent: number, bytesPerSecond: number, started: string, idleSeconds: number}} Transfer
+ *   size: number, bytesSent: number, acknowledged: boolean, bytesPerSecond: number, started: string, idleSeconds: number}} Transfer
  * @typedef {{address: string, userAgent: string, running: number, stalled: number, done: number, cut: number,
  *   bytesSent: number, bytesPerSecond: number, lastSeen: string}} Client
  * @typedef {{clients: Client[], transfers: Transfer[], running: number, stalled: number, recent: Transfer[],
