@@ -4,14 +4,17 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -47,6 +50,19 @@ func copySlowly(t *testing.T, path string, content []byte) (pause func()) {
 	}
 }
 
+// lockedCache returns a cache in which one of an ISO's archives cannot be indexed until unlock is called.
+func lockedCache(t *testing.T, iso string) (dir string, unlock func()) {
+	dir = t.TempDir()
+	harness.Run(t, harness.Isotool, "images", iso, "--cache-dir", dir)
+	packs, err := filepath.Glob(filepath.Join(dir, "*", "*.pack"))
+	require.NoError(t, err)
+	lock := flock.New(strings.TrimSuffix(packs[0], "pack") + "lock")
+	require.NoError(t, errors.Join(lock.Lock(), os.Remove(packs[0])))
+	unlock = func() { assert.NoError(t, lock.Close()) }
+	t.Cleanup(unlock)
+	return dir, unlock
+}
+
 func TestPageFollowsTheFilesInAFolder(t *testing.T) {
 	old, _ := repotest.Sample()
 	iso, err := os.ReadFile(repotest.SampleISO())
@@ -54,7 +70,8 @@ func TestPageFollowsTheFilesInAFolder(t *testing.T) {
 	folder := t.TempDir()
 	oldPath, newPath := filepath.Join(folder, "old.iso"), filepath.Join(folder, "new.iso")
 	require.NoError(t, old.WriteISO(oldPath))
-	served := harness.Serve(t, folder)
+	cacheDir, unlock := lockedCache(t, repotest.SampleISO())
+	served := harness.Serve(t, folder, "--cache-dir", cacheDir)
 	tab := browser.Open(t)
 	files, notices := card("ISOs and extras")+" tr", "#source .notice"
 
@@ -79,6 +96,8 @@ func TestPageFollowsTheFilesInAFolder(t *testing.T) {
 	tab.Await("body", "No release", "Put a whole ISO in the server's folder", "new.isoreleaseincomplete")
 
 	require.NoError(t, os.WriteFile(newPath, iso, 0o644))
+	tab.Await(notices, "checking", newPath, "being indexed")
+	unlock()
 	tab.Await("header", "Harvester v1.8.0", "Ready")
 	tab.Click(viewTab("release"))
 	tab.Await(files, "new.iso", "served")
@@ -129,10 +148,12 @@ func TestPageShowsDamageThatAPullFinds(t *testing.T) {
 	require.True(t, flipByteOf(t, filepath.Join(dir, large.Path()), noise[size/2:][:32]))
 	require.Error(t, pull())
 	tab.Await("#readiness", "Damaged layers")
-	tab.Await(card("Index")+" tr", "large.tar.zst is damaged", "get a new copy")
+	tab.Await(card("Index")+" tr", "large.tar.zst", "damaged")
+	tab.Await(card("ISOs and extras")+" tr", filepath.Base(dir), "faulty")
 	assertFitsAPhone(t, tab)
 	tab.Click(viewTab("activity"))
 	tab.Await(card("Recently ended")+" tr", "rancher/large", "cut at")
+	tab.Await("#source .notice", "large.tar.zst is damaged", "get a new copy")
 }
 
 func TestPageListsArtifactsAndWarnsOfUselessExtras(t *testing.T) {
@@ -153,7 +174,7 @@ func TestPageListsArtifactsAndWarnsOfUselessExtras(t *testing.T) {
 	tab.Await(card("ISOs and extras"), "signed.tarextraserved", "images.tar.xz is skipped")
 	tab.Click(viewTab("images"))
 	rows := card("Artifacts") + " tr"
-	tab.Await(card("Artifacts"), "4 artifacts")
+	tab.Await(card("Images"), "4 artifacts below")
 	tab.Await(rows, "example.org/charts/app:1.2.3", "Helm chart", "signed.tar", chart.Digest.Encoded()[:12])
 	tab.Await(rows, "example.org/team/app:"+tag, "Signature")
 	tab.Await(rows, "example.org/team/app@"+sbom.Digest.String(), "SBOM")
@@ -161,4 +182,8 @@ func TestPageListsArtifactsAndWarnsOfUselessExtras(t *testing.T) {
 	assert.Contains(t, tab.Texts(imageRows), "example.org/team/app:1")
 	assert.Empty(t, tab.Texts("main img"))
 	assertFitsAPhone(t, tab)
+
+	tab.Type("input[type=search]", chart.Digest.Encoded()[:12])
+	tab.Await(card("Images"), "0 of ", "1 artifact below")
+	assert.Equal(t, []string{"example.org/charts/app:1.2.3"}, tab.Texts(rows+" .name"))
 }

@@ -1,7 +1,7 @@
 // This module lists what the registry holds besides images.
 
 import { h } from "./dom.js";
-import { baseName, count, shortDigest } from "./format.js";
+import { baseName, shortDigest } from "./format.js";
 import { card, hint, imageName, table } from "./widgets.js";
 
 /** @import { Artifact } from "./types.js" */
@@ -26,7 +26,7 @@ function kind({ name, manifest: { artifactType, mediaType } }) {
 
 /** @param {Artifact[]} artifacts */
 export const artifactsCard = (artifacts) => artifacts.length > 0 && card("Artifacts",
-  hint(`The extras hold ${count(artifacts.length, "artifact")}. The registry serves each under its original digest, and preload loads none.`),
+  hint("What the extras hold besides images. The registry serves each with its original digest, and no node preloads it."),
   table(artifacts, "", [
     ["Name", "wide", (artifact) => [imageName(artifact.name), h("span", { class: "narrow dim" }, kind(artifact))]],
     ["Kind", "optional", kind],

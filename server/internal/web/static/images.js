@@ -8,7 +8,7 @@ import { archiveColor, treemap } from "./treemap.js";
 import { card, hint, imageAddress, imageName, notice } from "./widgets.js";
 
 /** @import { Measured } from "./image.js" */
-/** @import { Status, UnavailableImage, View } from "./types.js" */
+/** @import { Artifact, Status, UnavailableImage, View } from "./types.js" */
 
 /** @typedef {{title: string, style: string, direction: number, compare: (a: Measured, b: Measured) => number}} Order */
 
@@ -26,9 +26,9 @@ const orders = [
 
 /** @param {View} view */
 export function showImages({ root, argument, signal, status, onStatus }) {
-  const [progress, faults, picture, artifacts] = [h("div"), h("div", { class: "stack" }), h("div"), h("div")];
+  const [progress, faults, picture] = [h("div"), h("div", { class: "stack" }), h("div")];
   const list = imageList(status, decoded(argument));
-  fill(root, progress, faults, card("Where the bytes go", picture), list.element, artifacts);
+  fill(root, progress, faults, card("Where the bytes go", picture), list.elements);
 
   // The list is large, so it is fetched again only when an archive has changed its state.
   let [states, complete] = ["unknown", true];
@@ -51,8 +51,7 @@ export function showImages({ root, argument, signal, status, onStatus }) {
       showProgress();
       fill(faults, faultNotices(answer.unavailable));
       fill(picture, treemap(catalog, now, picture.clientWidth));
-      list.show(catalog);
-      fill(artifacts, artifactsCard(answer.artifacts ?? []));
+      list.show(catalog, answer.artifacts ?? []);
     });
   });
 }
@@ -66,14 +65,16 @@ function faultNotices(unavailable) {
       h("ul", { class: "names" }, images.map(({ name }) => h("li", {}, imageName(name))))));
 }
 
-/** imageList is the search box and the sortable rows. @param {Status} status @param {string} query */
+/** imageList is the search box, the sortable rows, and the artifacts below them. @param {Status} status @param {string} query */
 function imageList(status, query) {
   let catalog = measure([]);
+  /** @type {Artifact[]} */
+  let artifacts = [];
   let [order, direction] = [orders[0], 1];
   /** @type {Map<string, HTMLDetailsElement>} */
   const rows = new Map();
   const search = h("input", { type: "search", value: query, placeholder: "Search by name, archive or digest", "aria-label": "Search images" });
-  const [total, body] = [hint(), h("div", { class: "rows" })];
+  const [total, body, below] = [hint(), h("div", { class: "rows" }), h("div")];
   total.role = "status";
   const buttons = orders.map((own) => {
     const button = h("button", { type: "button", class: own.style }, own.title);
@@ -98,16 +99,23 @@ function imageList(status, query) {
       button.ariaLabel = `Sort by ${orders[i].title}${sorted && `, now ${sorted}`}`;
     });
     const all = count(catalog.images.length, "image");
-    fill(total, words.length > 0 ? `${found.length} of ${all}` : `${all}, ${bytes(sum([...catalog.layers.values()], (l) => l.size))} of layers`);
+    const foundArtifacts = artifacts.filter((artifact) => words.every((word) => matches(artifact, word)));
+    fill(total,
+      words.length > 0 ? `${found.length} of ${all}` : `${all}, ${bytes(sum([...catalog.layers.values()], (l) => l.size))} of layers`,
+      foundArtifacts.length > 0 && `; ${count(foundArtifacts.length, "artifact")} below`);
+    fill(below, artifactsCard(foundArtifacts));
     body.replaceChildren(...inBlocks(found.map((image) => rows.get(image.name))));
   }
 
   return {
-    element: h("section", { class: "card", "aria-label": "Images" },
-      h("div", { class: "toolbar" }, search, total), h("div", { class: "row heading" }, buttons), body),
-    /** @param {typeof catalog} next */
-    show(next) {
-      catalog = next;
+    elements: [
+      h("section", { class: "card", "aria-label": "Images" },
+        h("div", { class: "toolbar" }, search, total), h("div", { class: "row heading" }, buttons), body),
+      below,
+    ],
+    /** @param {typeof catalog} next @param {Artifact[]} nextArtifacts */
+    show(next, nextArtifacts) {
+      [catalog, artifacts] = [next, nextArtifacts];
       for (const image of catalog.images) {
         const row = imageRow(image, status, () => imageDetail(image, next, status));
         row.open = rows.get(image.name)?.open ?? image.name === query;
@@ -126,12 +134,12 @@ function inBlocks(rows) {
   });
 }
 
-/** A word matches a digest only at its start, since short words would otherwise match every image. @param {Measured} image @param {string} word */
-function matches(image, word) {
-  if (image.name.toLowerCase().includes(word) || archiveName(image.archive).toLowerCase() === word) return true;
+/** A word matches a digest only at its start, since short words would otherwise match every image. @param {Measured | Artifact} item @param {string} word */
+function matches(item, word) {
+  if (item.name.toLowerCase().includes(word) || archiveName(item.archive).toLowerCase() === word) return true;
   const prefix = `sha256:${word.replace(/^sha256:/, "")}`;
-  const digests = () => [image.id, image.manifest.digest, ...image.layers.flatMap((layer) => [layer.diffID, layer.blob.digest])];
-  return word.length >= 8 && digests().some((digest) => digest.startsWith(prefix));
+  const parts = () => ("layers" in item ? [item.id, ...item.layers.flatMap((layer) => [layer.diffID, layer.blob.digest])] : []);
+  return word.length >= 8 && [item.manifest.digest, ...parts()].some((digest) => digest.startsWith(prefix));
 }
 
 /** @param {Measured} image @param {Status} status @param {() => Node} detail is called when the row is first opened */

@@ -90,7 +90,6 @@ function archiveTable(status) {
         h("span", { class: "name", title: a.path }, baseName(a.path)),
         a.state === "indexing" && meter(a.bytesDone, a.size, "busy"),
         a.error && notice("bad", a.error),
-        a.damage && notice("bad", a.damage),
       ]],
       ["Group", "optional dim", (a) => a.group],
       ["Size", "number", (a) => bytes(a.size)],

@@ -9,25 +9,26 @@ import { badge, code, hint, notice, table } from "./widgets.js";
 /** @type {Record<SourceFile["state"], import("./widgets.js").Tone>} */
 const tones = { served: "good", copying: "busy", checking: "busy", incomplete: "warn", broken: "bad" };
 
-/** sourceNotices also has the faults of the other releases, which this one's archives do not show. @param {Status} status */
-export function sourceNotices({ sources = [], unreadable = [], source, archives }) {
-  const shownElsewhere = [source.error, ...archives.map((archive) => archive.damage)];
+/** sourceNotices has the faults of all releases and extras. @param {Status} status */
+export function sourceNotices({ sources = [], unreadable = [], source }) {
   return [
     sources.filter(({ state }) => state !== "served").map(({ path, state, reason = "" }) =>
-      notice(tones[state], badge(tones[state], state), " ", code(path), " ", reason.replace(`${path}: `, ""))),
-    unreadable.filter((text) => !shownElsewhere.includes(text)).map((text) => notice("bad", text)),
+      notice(tones[state], badge(tones[state], state), " ", code(path), ": ", reason.replace(`${path}: `, ""))),
+    unreadable.filter((text) => text !== source.error).map((text) => notice("bad", text)),
   ].flat();
 }
 
 /** sourceTable lists every file, and the warnings that sourceNotices does not have. @param {Status} status */
-export function sourceTable({ sources = [], warnings = [] }) {
+export function sourceTable({ sources = [], warnings = [], unreadable = [] }) {
+  /** A file stays served when a fault is found in it. @param {string} path */
+  const isFaulty = (path) => unreadable.some((text) => text.startsWith(`${path}: `) || text.startsWith(`${path} `));
   const others = warnings.filter((text) => !sources.some(({ path, reason }) => text === reason || text === `${path}: ${reason}`));
   return sources.length + others.length > 0 && [
     h("h2", {}, "ISOs and extras"),
     sources.length > 0 && table(sources, "", [
       ["File", "wide", ({ path }) => h("span", { class: "name", title: path }, baseName(path.replace(/\/+$/, "")))],
       ["Kind", "dim", ({ kind }) => kind],
-      ["State", "number", ({ state }) => badge(tones[state], state)],
+      ["State", "number", ({ path, state }) => (state === "served" && isFaulty(path) ? badge("bad", "faulty") : badge(tones[state], state))],
     ]),
     ...others.map((text) => notice("warn", text)),
   ];
