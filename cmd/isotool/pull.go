@@ -147,8 +147,11 @@ func reportPullFaults(cmd *cobra.Command, images []pull.Image) error {
 			cmd.PrintErrf("isotool: %s: %s\n", image.Name, cli.Printable(withAdvice(image.Err)))
 		}
 	}
-	if failed > 0 {
-		return fmt.Errorf("%d of %s failed; the folder keeps the others", failed, english.Plural(len(images), "image", ""))
+	switch failed {
+	case 0:
+		return nil
+	case len(images):
+		return fmt.Errorf("%s failed", english.Plural(failed, "image", ""))
 	}
-	return nil
+	return fmt.Errorf("%d of %d images failed; the folder keeps the others", failed, len(images))
 }

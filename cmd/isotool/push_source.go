@@ -12,10 +12,16 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
 
+// dryRunLister stands in for the images verb, which reads no extra.
+const dryRunLister = "--dry-run with no IMAGE"
+
 // withImagesAndExtras is withImages with the extras at paths beside the release. location may be an extra itself.
 func withImagesAndExtras(cmd *cobra.Command, client *clientFlags, cacheDir, location string, paths, patterns []string, use func(*repo.Catalog, []string) error) error {
-	if !isotool.IsURL(location) && extras.IsExtra(location) {
+	switch {
+	case !isotool.IsURL(location) && extras.IsExtra(location):
 		return withExtrasAlone(cmd, cacheDir, append([]string{location}, paths...), patterns, use)
+	case len(paths) == 0:
+		return withImages(cmd, client, cacheDir, location, patterns, use)
 	}
 	release, err := client.openRelease(cmd, location)
 	if err != nil {
@@ -28,7 +34,7 @@ func withImagesAndExtras(cmd *cobra.Command, client *clientFlags, cacheDir, loca
 	if err != nil {
 		return err
 	}
-	return useSelection(cmd, release.Source().Name(), indexer.Catalog(release).Join(added...), patterns, use)
+	return useSelection(cmd, release.Source().Name(), dryRunLister, indexer.Catalog(release).Join(added...), patterns, use)
 }
 
 func withExtrasAlone(cmd *cobra.Command, cacheDir string, paths, patterns []string, use func(*repo.Catalog, []string) error) error {
@@ -41,7 +47,7 @@ func withExtrasAlone(cmd *cobra.Command, cacheDir string, paths, patterns []stri
 	if !slices.ContainsFunc(catalogs, holdsNames) {
 		return cli.AnswerNo(fmt.Errorf("%s holds no image and no OCI artifact; collect some with 'isotool pull'", paths[0]))
 	}
-	return useSelection(cmd, paths[0], catalogs[0].Join(catalogs[1:]...), patterns, use)
+	return useSelection(cmd, paths[0], dryRunLister, catalogs[0].Join(catalogs[1:]...), patterns, use)
 }
 
 func holdsNames(catalog *repo.Catalog) bool {

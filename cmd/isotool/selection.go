@@ -22,13 +22,14 @@ func withImages(cmd *cobra.Command, client *clientFlags, cacheDir, location stri
 	defer release.Source().Close()
 	indexer := repo.NewIndexer(cacheDir, nil)
 	defer indexer.Close()
-	return useSelection(cmd, release.Source().Name(), indexer.Catalog(release), patterns, use)
+	return useSelection(cmd, release.Source().Name(), "'isotool images'", indexer.Catalog(release), patterns, use)
 }
 
-func useSelection(cmd *cobra.Command, name string, all *repo.Catalog, patterns []string, use func(*repo.Catalog, []string) error) error {
+// useSelection calls use with the images that patterns choose. lister is the command that shows them all.
+func useSelection(cmd *cobra.Command, name, lister string, all *repo.Catalog, patterns []string, use func(*repo.Catalog, []string) error) error {
 	catalog, images, err := all.Select(patterns...)
 	if err != nil {
-		return cli.AnswerNo(fmt.Errorf("%s: %w; 'isotool images' lists what it has", name, err))
+		return cli.AnswerNo(fmt.Errorf("%s: %w; %s lists what it has", name, err, lister))
 	}
 	if len(images) == 0 {
 		return cli.AnswerNo(fmt.Errorf("%s: its lists name no image; check it with 'isotool verify'", name))
