@@ -35,8 +35,9 @@ func TestAirGap(t *testing.T) {
 	// Harvester's own workloads name the running release's images, which the new ISO lacks.
 	c.kubectl(t, "create", "namespace", "cattle-fleet-system")
 	c.kubectl(t, "-n", "cattle-fleet-system", "create", "deployment", "fleet-controller", "--replicas=0", "--image="+fleetImage+c.current.Version)
-	page.run(t, "Check what else to bring")
+	page.run(t, "Collect what else to bring")
 	c.kubectl(t, "-n", "cattle-fleet-system", "delete", "deployment", "fleet-controller")
+	page.run(t, "Carry it across")
 	page.run(t, "Start the mirror")
 	for _, node := range c.Nodes {
 		require.NotContains(t, strings.Join(c.imageNames(t, node), " "), "upgrade-repo")
