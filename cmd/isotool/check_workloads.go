@@ -59,7 +59,11 @@ func readWorkloadFiles(cmd *cobra.Command, files []string) ([]workloads.Workload
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, found...)
+		if all == nil {
+			all = found // A copy of the largest dump's workloads would take 100 MiB.
+		} else {
+			all = append(all, found...)
+		}
 	}
 	return all, nil
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 )
 
 var (
@@ -22,9 +24,18 @@ var (
 // document is one top-level value of a file.
 type document struct {
 	object
-	// items, if set, stands for the field of that name, and decodes one item at a time. A whole
+	// items, if set, stands for the field of that name, and decode is for one item at a time. A whole
 	// cluster's objects take many times the memory of their text.
-	items []func() (any, error)
+	items  []item
+	decode func(item) (any, error)
+}
+
+// item is an entry of a list that has not been decoded yet.
+type item struct {
+	text string
+	// line and flow say where and in which style an item of YAML is written.
+	line int
+	flow bool
 }
 
 // eachDocument visits every document of a file that is not empty. As for kubectl, a file that
@@ -47,6 +58,8 @@ func eachDocument(text string, visit func(document) error) error {
 			return errors.New("the file is empty")
 		case errors.Is(err, io.EOF):
 			return nil
+		case errors.Is(err, textfile.ErrTooLarge):
+			return err
 		case err != nil:
 		case d.object == nil:
 			continue

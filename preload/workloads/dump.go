@@ -10,9 +10,6 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 )
 
-// maxDumpSize bounds a dump of workloads. A pod takes about 15 KB of JSON.
-const maxDumpSize = 64 << 20
-
 // ErrNoWorkloads marks a file from which nothing can be learnt about any workload.
 var ErrNoWorkloads = errors.New("the file holds no workload")
 
@@ -28,7 +25,9 @@ func Read(r io.Reader) ([]Workload, error) {
 		return nil, err
 	}
 	var found dump
-	if err := eachDocument(text, found.addDocument); err != nil {
+	if err := eachDocument(text, found.addDocument); errors.Is(err, errTooMany) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%w; save the whole output of 'kubectl get' as JSON or YAML, or that of 'helm template'", err)
 	}
 	if slices.ContainsFunc(found, func(w Workload) bool { return len(w.Images) > 0 || w.Problem == "" }) {
@@ -45,8 +44,16 @@ type dump []Workload
 
 func (d *dump) addDocument(doc document) error {
 	var ownItems []any
-	for _, decode := range doc.items {
-		item, err := decode()
+	var ownValues valueCount
+	check := ownValues.add
+	if doc.isList() {
+		check, *d = checkObject, slices.Grow(*d, len(doc.items))
+	}
+	for _, each := range doc.items {
+		if err := check(each.text); err != nil {
+			return err
+		}
+		item, err := doc.decode(each)
 		if err != nil {
 			return err
 		}
@@ -57,7 +64,13 @@ func (d *dump) addDocument(doc document) error {
 			return err
 		}
 	}
-	return d.addObject(doc.object)
+	if err := d.addObject(doc.object); err != nil {
+		return err
+	}
+	if len(*d) > maxObjects {
+		return errTooMany
+	}
+	return nil
 }
 
 func (d *dump) addItem(list object, value any) error {

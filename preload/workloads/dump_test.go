@@ -68,6 +68,46 @@ func TestReadSkipsStatusLines(t *testing.T) {
 	}
 }
 
+// kyamlList has the form that kubectl 1.34 writes with -o kyaml.
+const kyamlList = `---
+{
+  apiVersion: "v1",
+  items: [{
+    data: {
+      a: "\
+         it's \"\n\
+         b ], #\
+        ",
+    },
+    kind: "ConfigMap",
+  }, {
+    kind: "Pod",
+    spec: {
+      containers: [{
+        image: "a",
+      }],
+    },
+  }],
+  kind: "List",
+}
+`
+
+func TestReadRefusesWhatWouldNotFitInMemory(t *testing.T) {
+	const many = 500_001
+	for name, dump := range map[string]string{
+		"JSON items":     `{"kind": "List", "items": [` + strings.Repeat("{},", many) + "{}]}",
+		"JSON object":    `{"kind": "A", "spec": [` + strings.Repeat("0,", many) + "0]}",
+		"JSON item":      `{"kind": "List", "items": [[` + strings.Repeat("0,", many) + "0]]}",
+		"no list":        `{"kind": "A", "items": [` + strings.Repeat("["+strings.Repeat("0,", 1000)+"0],", 500) + "0]}",
+		"YAML items":     "kind: List\nitems:\n" + strings.Repeat("- {}\n", many),
+		"YAML flow":      "kind: List\nitems: [" + strings.Repeat("{ }, ", many) + "]\n",
+		"YAML documents": plainPod + "---\nkind: A\nspec:\n" + strings.Repeat("- 0\n", many),
+	} {
+		_, err := workloads.Read(strings.NewReader(dump))
+		assert.ErrorContains(t, err, "the limit is 500000 objects", name)
+	}
+}
+
 func TestALargeYAMLListReadsAsASmallOneDoes(t *testing.T) {
 	large := func(dump string) io.Reader { return strings.NewReader(dump + "#" + strings.Repeat(" ", 2<<20)) }
 	const tricky = "items:\n\n# first\n-\n  kind: Pod\n  note: |\n    - text\n    items:\n# second\n  spec:\n    containers:\n    - image: a\n- {kind: Job}\nkind: List\n"
@@ -76,6 +116,10 @@ func TestALargeYAMLListReadsAsASmallOneDoes(t *testing.T) {
 		workloadDump, indented, tricky, tricky + "---\n" + indented + "---\n" + plainPod,
 		"kind: PodList\nitems:\n- spec: {containers: [{image: a}]}\n", "kind: Batch\nitems:\n- image: r.io/a:1\n- image: r.io/b:1\n",
 		"items:\nkind: List\n---\n" + plainPod,
+		kyamlList, kyamlList + kyamlList, "--- " + strings.TrimPrefix(kyamlList, "---\n"),
+		"kind: List\nitems: [ # the first, or ]\n  {kind: Job, note: it's}, {kind: Pod, note: 'it''s ], a', spec: {containers: [{image: a}]}},\n  # none\n  ]\n",
+		`---` + "\n" + `{"metadata":{},"items":[{"spec":{"containers":[{"image":"a"}]}}],"kind":"PodList"}` + "\n",
+		"kind: Batch\nspec:\n  items: [{image: r.io/a:1}]\n---\n{kind: Batch, spec: {items: [{image: r.io/b:1}]}}\n",
 	} {
 		want, err := workloads.Read(strings.NewReader(dump))
 		require.NoError(t, err, dump)
@@ -84,11 +128,13 @@ func TestALargeYAMLListReadsAsASmallOneDoes(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 	for dump, cause := range map[string]string{
-		strings.TrimSuffix(workloadDump, "kind: List\n"):    "cut short",
-		workloadDump + workloadDump:                         "joined without",
-		"kind: List\nitems:\n- kind: Pod\n- kind: [Pod\n":   "the item at line 4",
-		"kind: List\nitems:\n  - kind: Pod\n - kind: Pod\n": "the item at line 3",
-		"items:\n- kind: Pod\n- kind: Pod\nkind: a: b\n":    "line 4",
+		strings.TrimSuffix(workloadDump, "kind: List\n"):     "cut short",
+		workloadDump + workloadDump:                          "joined without",
+		"kind: List\nitems:\n- kind: Pod\n- kind: [Pod\n":    "the item at line 4",
+		"kind: List\nitems:\n  - kind: Pod\n - kind: Pod\n":  "the item at line 3",
+		"items:\n- kind: Pod\n- kind: Pod\nkind: a: b\n":     "line 4",
+		"kind: List\nitems: [{kind: Pod},\n {kind: a: b}]\n": "the item at line 3",
+		kyamlList[:len(kyamlList)-30]:                        "YAML",
 	} {
 		_, err := workloads.Read(large(dump))
 		assert.ErrorContains(t, err, cause)

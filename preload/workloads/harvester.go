@@ -85,10 +85,7 @@ func originOf(meta object) origin {
 // edits no other workload, and one whose origin is in doubt is taken for a user's. Give all
 // workloads in one call, since a pod is known by its owner.
 func AfterUpgrade(workloads []Workload, running []string) []Workload {
-	known := owners{}
-	for _, w := range workloads {
-		known[reference{w.Namespace, w.Kind, w.Name}] = w
-	}
+	known := ownersAmong(workloads)
 	after := slices.Clone(workloads)
 	for i, w := range after {
 		own := known.isHarvesters(w, 0)
@@ -107,7 +104,21 @@ func (w Workload) getsFromKubeVirt(image string) bool {
 }
 
 // owners holds the workloads that were given, which may own each other.
-type owners map[reference]Workload
+type owners map[reference]*Workload
+
+// ownersAmong leaves out the kinds that own nothing. Most of a large dump is pods.
+func ownersAmong(workloads []Workload) owners {
+	known, kinds := owners{}, map[string]bool{"Deployment": true, "CronJob": true}
+	for _, w := range workloads {
+		kinds[w.origin.owner.kind] = true
+	}
+	for i, w := range workloads {
+		if kinds[w.Kind] {
+			known[reference{w.Namespace, w.Kind, w.Name}] = &workloads[i]
+		}
+	}
+	return known
+}
 
 func (known owners) isHarvesters(w Workload, depth int) bool {
 	if depth == maxOwnerDepth {
@@ -129,7 +140,7 @@ func (known owners) find(owner reference) (Workload, bool) {
 	}
 	for _, candidate := range candidates {
 		if w, found := known[candidate]; found && candidate.name != "" {
-			return w, true
+			return *w, true
 		}
 		if slices.Contains(upgradedByName, candidate) {
 			return Workload{Kind: candidate.kind, Namespace: candidate.namespace, Name: candidate.name}, true

@@ -23,7 +23,7 @@ func jsonDocuments(text string) func() (document, error) {
 		}
 		d, err := r.document()
 		switch {
-		case err == nil, errors.Is(err, errNoKind), errors.Is(err, errDuplicateKey):
+		case err == nil, errors.Is(err, errNoKind), errors.Is(err, errDuplicateKey), errors.Is(err, errTooMany):
 			return d, err
 		case errors.Is(err, io.EOF):
 			err = io.ErrUnexpectedEOF
@@ -42,7 +42,8 @@ func (r jsonReader) document() (document, error) {
 	if first != json.Delim('{') {
 		return document{}, errNoKind
 	}
-	d := document{object: object{}}
+	d := document{object: object{}, decode: func(each item) (any, error) { return decodeJSON(each.text) }}
+	var values valueCount
 	for r.More() {
 		token, err := r.Token()
 		if err != nil {
@@ -56,7 +57,7 @@ func (r jsonReader) document() (document, error) {
 		if key == "items" && strings.HasPrefix(strings.TrimLeft(r.rest(), ": \t\n"), "[") {
 			d.items, err = r.items()
 		} else {
-			err = r.Decode(&value)
+			value, err = r.value(&values)
 		}
 		if err != nil {
 			return document{}, err
@@ -67,23 +68,56 @@ func (r jsonReader) document() (document, error) {
 	return d, err
 }
 
+// value decodes the next value, unless that makes its object too large.
+func (r jsonReader) value(values *valueCount) (any, error) {
+	text, err := r.skip()
+	if err != nil {
+		return nil, err
+	}
+	if err := values.add(text); err != nil {
+		return nil, err
+	}
+	return decodeJSON(text)
+}
+
 // items checks an array's syntax, and keeps only where each item lies in the text.
-func (r jsonReader) items() (items []func() (any, error), err error) {
+func (r jsonReader) items() (items []item, err error) {
 	if _, err := r.Token(); err != nil {
 		return nil, err
 	}
-	var raw json.RawMessage
 	for r.More() {
-		if err := r.Decode(&raw); err != nil {
+		if len(items) == maxObjects {
+			return nil, errTooMany
+		}
+		text, err := r.skip()
+		if err != nil {
 			return nil, err
 		}
-		end := int(r.InputOffset())
-		item := r.text[end-len(raw) : end]
-		items = append(items, func() (value any, err error) {
-			err = json.Unmarshal([]byte(item), &value)
-			return value, err
-		})
+		items = append(items, item{text: text})
 	}
 	_, err = r.Token()
 	return items, err
+}
+
+// skip checks the syntax of the next value, and returns its text.
+func (r jsonReader) skip() (string, error) {
+	var length jsonLength
+	if err := r.Decode(&length); err != nil {
+		return "", err
+	}
+	end := int(r.InputOffset())
+	return r.text[end-int(length) : end], nil
+}
+
+// jsonLength takes only the length of a value, where a json.RawMessage would copy it.
+type jsonLength int
+
+func (n *jsonLength) UnmarshalJSON(text []byte) error {
+	*n = jsonLength(len(text))
+	return nil
+}
+
+func decodeJSON(text string) (value any, err error) {
+	err = json.Unmarshal([]byte(text), &value)
+	return value, err
 }

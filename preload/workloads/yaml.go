@@ -17,9 +17,12 @@ const maxWholeYAML = 2 << 20
 
 // yamlDocuments returns a function that gives the next document, and at last io.EOF.
 func yamlDocuments(text string) func() (document, error) {
-	var lists map[string][]func() (any, error)
+	var lists map[string][]item
 	if len(text) > maxWholeYAML {
 		text, lists = cutLists(text)
+	}
+	if err := checkDocuments(text); err != nil {
+		return func() (document, error) { return document{}, err }
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	return func() (document, error) {
@@ -27,7 +30,7 @@ func yamlDocuments(text string) func() (document, error) {
 		if err := decoder.Decode(&fields); err != nil {
 			return document{}, yamlError(err)
 		}
-		d := document{object: fields}
+		d := document{object: fields, decode: decodeYAMLItem}
 		if d.items = lists[d.text("items")]; d.items != nil {
 			fields["items"] = nil
 		}
@@ -49,73 +52,25 @@ func yamlError(err error) error {
 	return errNoKind
 }
 
-// cutLists takes the block sequence out of each top-level "items", and leaves its key in lists
-// there. What remains has the same line numbers. Indentation alone tells where an item ends, since
-// YAML indents everything within one further than its dash.
-func cutLists(text string) (rest string, lists map[string][]func() (any, error)) {
-	var kept strings.Builder
-	lists = map[string][]func() (any, error){}
-	for number := 1; text != ""; number++ {
-		line := firstLine(text)
-		text = text[len(line):]
-		if strings.TrimRight(line, " \n") != "items:" {
-			kept.WriteString(line)
-			continue
+// checkDocuments fails if a document of a YAML text is too large to decode.
+func checkDocuments(text string) error {
+	for document := range strings.SplitSeq(text, "\n---") {
+		if err := checkObject(document); err != nil {
+			return err
 		}
-		key, blanks := fmt.Sprintf("the items at line %d", number), 0
-		for _, item := range splitSequence(text) {
-			lists[key] = append(lists[key], yamlItem(item, number+blanks+1))
-			text, blanks = text[len(item):], blanks+strings.Count(item, "\n")
-		}
-		if lists[key] != nil {
-			line = "items: " + key + strings.Repeat("\n", blanks+1)
-		}
-		kept.WriteString(line)
-		number += blanks
 	}
-	return kept.String(), lists
+	return nil
 }
 
-func firstLine(text string) string {
-	for line := range strings.Lines(text) {
-		return line
+func decodeYAMLItem(each item) (any, error) {
+	// Under its key again, a line that is indented too little is an error and not the end.
+	text := "items:\n" + each.text
+	if each.flow {
+		text = "items:\n  [" + each.text + "\n  ]"
 	}
-	return ""
-}
-
-// splitSequence returns the items of the block sequence that text starts with, if it does.
-func splitSequence(text string) (items []string) {
-	start, end, dashColumn := 0, 0, -1
-	for line := range strings.Lines(text) {
-		content := strings.TrimLeft(line, " ")
-		column := len(line) - len(content)
-		hasDash := strings.HasPrefix(content, "- ") || content == "-\n"
-		switch {
-		case strings.TrimSpace(content) == "", content[0] == '#':
-		case dashColumn < 0 && !hasDash:
-			return nil
-		case dashColumn < 0:
-			dashColumn = column
-		case hasDash && column == dashColumn:
-			items, start = append(items, text[start:end]), end
-		case column == 0:
-			return append(items, text[start:end])
-		}
-		end += len(line)
+	var list struct{ Items [1]any }
+	if err := yaml.Unmarshal([]byte(text), &list); err != nil {
+		return nil, fmt.Errorf("the item at line %d, counting from the line before it: %w", each.line, yamlError(err))
 	}
-	if dashColumn < 0 {
-		return nil
-	}
-	return append(items, text[start:])
-}
-
-func yamlItem(text string, line int) func() (any, error) {
-	return func() (any, error) {
-		var list struct{ Items [1]any }
-		// Under its key again, a line that is indented too little is an error and not the end.
-		if err := yaml.Unmarshal([]byte("items:\n"+text), &list); err != nil {
-			return nil, fmt.Errorf("the item at line %d, counting from the line before it: %w", line, yamlError(err))
-		}
-		return list.Items[0], nil
-	}
+	return list.Items[0], nil
 }
