@@ -47,13 +47,14 @@ func xorrisoISO(t *testing.T, commands ...string) string {
 	return iso
 }
 
-func crowdedISO(t *testing.T) string {
+// crowdedISO has 200 directories of the same files.
+func crowdedISO(t *testing.T, filesInEach, nameLength int) string {
 	files := t.TempDir()
-	for i := range 1000 {
-		harness.WriteFile(t, filepath.Join(files, fmt.Sprint(i)), "")
+	for i := range filesInEach {
+		harness.WriteFile(t, filepath.Join(files, fmt.Sprintf("%0*d", nameLength, i)), "")
 	}
 	commands := []string{"-map", files, "/0"}
-	for i := range 200 {
+	for i := range 199 {
 		commands = append(commands, "-clone", "/0", fmt.Sprint("/", i+1))
 	}
 	return xorrisoISO(t, commands...)
@@ -86,7 +87,7 @@ func TestInputPastALimitIsRefusedUnderAMemoryCap(t *testing.T) {
 		"checksum file":   {[]string{"verify", repotest.SampleISO(), "--sha512", huge}, "limit is 1"},
 		"workloads":       {[]string{"check", repotest.SampleISO(), "--workloads", huge}, "limit is 64"},
 		"depth":           {[]string{"ls", xorrisoISO(t, "-mkdir", strings.Repeat("/d", 70), "--")}, "odd.iso.*64"},
-		"entries":         {[]string{"ls", crowdedISO(t)}, "odd.iso.*200,?000"},
+		"entries":         {[]string{"ls", crowdedISO(t, 1000, 1)}, "odd.iso.*200,?000"},
 		"window":          {images([]byte{0x28, 0xb5, 0x2f, 0xfd, 0, (31 - 10) << 3, 1, 0, 0}), "window is 2048 MiB and the limit is 128"},
 		"manifest":        {images(repotest.Tar(repotest.File{Path: "manifest.json", Data: bytes.Repeat([]byte(" "), 9<<20)})), "manifest.json.*limit"},
 		"members":         {images(repotest.ZstdFrame(bytes.Repeat(repotest.Tar(repotest.File{Path: "a"})[:512], 100_001), 1<<20)), "more than 100000 files"},
