@@ -2,9 +2,12 @@ package server_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"sync"
@@ -54,7 +57,7 @@ func offsetIn(t *testing.T, path string, content []byte) int64 {
 // noisyServer serves noisyArchive from a directory.
 type noisyServer struct {
 	servertest.Running
-	archive, pack string
+	dir, archive, pack string
 	// requests has one of each kind that covers the layer's bytes at 512 KiB and at 2 MiB.
 	requests map[string]blobRequest
 }
@@ -71,7 +74,7 @@ func startNoisy(t *testing.T) noisyServer {
 	s.AwaitStatus("/readyz/registry", http.StatusOK)
 	packs, err := filepath.Glob(filepath.Join(cacheDir, "*", "*.pack"))
 	require.NoError(t, err)
-	s.archive, s.pack, s.requests = filepath.Join(dir, archive.Path()), packs[0], map[string]blobRequest{}
+	s.dir, s.archive, s.pack, s.requests = dir, filepath.Join(dir, archive.Path()), packs[0], map[string]blobRequest{}
 	layer := servertest.GetJSON[api.Images](s.Running, "/api/v1/images").Images[0].Layers[0]
 	for kind, blob := range map[string]digest.Digest{"zstd": layer.Blob.Digest, "plain": layer.Original.Digest} {
 		path := "/v2/rancher/noisy/blobs/" + blob.String()
@@ -150,4 +153,75 @@ func TestDamageInTheSourceIsNamedUntilItIsGone(t *testing.T) {
 			assert.Equal(t, http.StatusOK, s.Get("/readyz/registry").Status)
 		})
 	}
+}
+
+// dropSums makes a pack what the first release wrote, by giving the sums a key that nothing reads.
+func dropSums(t *testing.T, pack string) {
+	data, err := os.ReadFile(pack)
+	require.NoError(t, err)
+	trailer := data[len(data)-16:]
+	index := data[len(data)-16-int(binary.LittleEndian.Uint32(trailer)) : len(data)-16]
+	require.Contains(t, string(index), `"sums"`)
+	copy(index, bytes.ReplaceAll(index, []byte(`"sums"`), []byte(`"gone"`)))
+	binary.LittleEndian.PutUint32(trailer[4:], crc32.Checksum(index, crc32.MakeTable(crc32.Castagnoli)))
+	require.NoError(t, os.WriteFile(pack, data, 0o644))
+}
+
+func TestAPackWithoutSumsIsCheckedAgainstTheDigests(t *testing.T) {
+	s := startNoisy(t)
+	_, noise := noisyArchive()
+	dropSums(t, s.pack)
+	restart := func() {
+		s.Running = servertest.Start(t, server.Config{Releases: []server.Release{servertest.OpenRelease(t, s.dir)}, CacheDir: filepath.Dir(filepath.Dir(s.pack))})
+	}
+	restart()
+	for _, request := range s.requests {
+		s.requireRight(t, request)
+	}
+	require.Zero(t, servertest.GetJSON[api.Status](s.Running, "/api/v1/status").Cache.Repairs)
+	offsetIn(t, s.pack, []byte(`"gone"`)) // The pack has not been built again.
+
+	flipByte(t, s.archive, offsetIn(t, s.archive, noise[2<<20:][:32]))
+	restart()
+	_, err := s.fetch(t, s.requests["zstd range"])
+	require.Error(t, err, "a wrong answer was completed")
+	assert.Contains(t, s.Get(s.requests["zstd"].path).Body, "images.tar.zst is damaged")
+}
+
+// socket counts the bytes that it is given as a file, which is what net/http passes to sendfile.
+type socket struct {
+	*httptest.ResponseRecorder
+	fromFiles int64
+	// beforeSend, if set, is called before each such read.
+	beforeSend func()
+}
+
+func (s *socket) ReadFrom(from io.Reader) (int64, error) {
+	if s.beforeSend != nil {
+		s.beforeSend()
+	}
+	n, err := s.Body.ReadFrom(from)
+	if limited, ok := from.(*io.LimitedReader); ok {
+		if _, isFile := limited.R.(*os.File); isFile {
+			s.fromFiles += n
+		}
+	}
+	return n, err
+}
+
+func TestALargeBlobGoesOutBySendfileAndIsCutIfItChangesOnTheWay(t *testing.T) {
+	s := startNoisy(t)
+	_, noise := noisyArchive()
+	request := httptest.NewRequest(http.MethodGet, s.requests["zstd"].path, nil)
+	whole := &socket{ResponseRecorder: httptest.NewRecorder()}
+	s.Config.Handler.ServeHTTP(whole, request)
+	require.Equal(t, s.requests["zstd"].want, digest.FromBytes(whole.Body.Bytes()))
+	assert.GreaterOrEqual(t, whole.fromFiles, int64(whole.Body.Len()-8<<20))
+
+	// The byte changes after its check, and before the kernel reads it.
+	offset := offsetIn(t, s.pack, noise[512<<10:][:32])
+	cut := &socket{ResponseRecorder: httptest.NewRecorder(), beforeSend: sync.OnceFunc(func() { flipByte(t, s.pack, offset) })}
+	s.Config.Handler.ServeHTTP(cut, request)
+	assert.Less(t, cut.Body.Len(), whole.Body.Len())
+	s.requireRight(t, s.requests["zstd"])
 }

@@ -345,6 +345,7 @@ components:
               error: {type: string}
         releases:
           type: array
+          description: Newest first, and the first is served at the root. An ISO that was added comes last until all its images are there.
           items:
             type: object
             required: [version, architecture, kind, prefix, iso]

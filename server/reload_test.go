@@ -332,6 +332,24 @@ func TestATransferOutlivesItsFileAndItsIndex(t *testing.T) {
 	assert.Equal(t, filepath.Base(layer), digest.FromBytes(body).String())
 }
 
+func TestATransferOutlivesItsISO(t *testing.T) {
+	iso := append(isoOf(t, "v1.8.0"), repotest.Noise(1, 48<<20)...)
+	m := startMirror(t, func(m *mirror, _ *server.Config) { m.write(m.iso("a"), iso) })
+	m.requireUnharmed()
+	packs := m.packs()
+	response, err := m.Client().Get(m.URL + "/iso/" + m.status().Releases[0].ISO)
+	require.NoError(t, err)
+	defer response.Body.Close()
+
+	m.replace(m.iso("a"), isoOf(t, "v1.8.1"))
+	m.await("the old release to be closed", func() bool { return !slices.Contains(m.packs(), packs[0]) })
+	m.awaitVersions("v1.8.1")
+	require.Equal(t, 1, servertest.GetJSON[api.Activity](m.Running, "/api/v1/activity").Running)
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(iso, body))
+}
+
 func TestAnISOInAFolderIsServedOnlyWithItsSum(t *testing.T) {
 	sums := map[string]string{"a.iso": servertest.SHA512(isoOf(t, "v1.8.0")), "b.iso": servertest.SHA512(isoOf(t, "v1.8.1"))}
 	options := server.OpenOptions{SHA512: func(location string) (string, error) { return sums[filepath.Base(location)], nil }}
