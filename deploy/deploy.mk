@@ -58,5 +58,5 @@ $(DIST)/build/%: FORCE
 		-o '$@/' ./cmd/isotool $(if $(filter linux-%,$*),./cmd/upgrade-manager)
 
 $(DIST)/upgrade-repo-%.tar.gz: $(DIST)/build/% FORCE
-	cp LICENSE '$<'
+	cp LICENSE $(if $(filter linux-%,$*),deploy/systemd/upgrade-repo.service) '$<'
 	cd '$<' && tar --owner 0 --group 0 -czf '$(abspath $@)' *

@@ -32,6 +32,7 @@ func TestReleaseForThisMachine(t *testing.T) {
 	}
 
 	run(t, "tar", "-C", elsewhere, "-xf", filepath.Join(dist, archive))
+	assert.FileExists(t, filepath.Join(elsewhere, "upgrade-repo.service"))
 	for _, program := range []string{"isotool", "upgrade-manager"} {
 		file, err := elf.Open(filepath.Join(elsewhere, program))
 		require.NoError(t, err)
