@@ -27,6 +27,9 @@ import (
 // and in the cache. It is long enough to go out by sendfile.
 var noisyArchive = sync.OnceValues(func() (repotest.Archive, []byte) {
 	noise := repotest.Noise(3, 12<<20)
+	for at := 8 << 10; at < 1<<20; at += 16 << 10 {
+		clear(noise[at:][:4<<10]) // A head goes into the cache only where it compresses a little.
+	}
 	layer := repotest.Tar(repotest.File{Path: "noise", Data: noise})
 	return repotest.Archive{Name: "images", Window: 1 << 20, Images: []repotest.Image{{Name: "docker.io/rancher/noisy:v1", Layers: []repotest.Layer{layer}}}}, noise
 })

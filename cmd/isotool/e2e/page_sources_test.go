@@ -141,7 +141,8 @@ func TestPageShowsDamageThatAPullFinds(t *testing.T) {
 
 	packs, err := filepath.Glob(filepath.Join(cacheDir, "*", "*.pack"))
 	require.NoError(t, err)
-	require.True(t, slices.ContainsFunc(packs, func(pack string) bool { return flipByteOf(t, pack, noise[512<<10:][:32]) }))
+	// The cache has the noise that shares a block with the tar headers. The rest stays in the archive.
+	require.True(t, slices.ContainsFunc(packs, func(pack string) bool { return flipByteOf(t, pack, noise[:32]) }))
 	require.NoError(t, pull())
 	tab.Await(card("Index"), "Damage in the cache was repaired 1 time")
 

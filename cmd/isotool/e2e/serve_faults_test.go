@@ -29,7 +29,7 @@ import (
 
 // bulkyISO has one image, whose layer is far larger than a connection's buffers.
 func bulkyISO(t *testing.T) (iso string, archive repotest.Archive) {
-	layer := repotest.Tar(repotest.File{Path: "noise", Data: repotest.Noise(1, 48<<20)}, repotest.File{Path: "text", Data: repotest.Text(1, 8<<20)})
+	layer := repotest.Tar(repotest.File{Path: "text", Data: repotest.Text(1, 8<<20)}, repotest.File{Path: "noise", Data: repotest.Noise(1, 48<<20)})
 	archive = repotest.Archive{Name: "images", Window: 2 << 20, Images: []repotest.Image{{Name: "docker.io/rancher/bulky:v1", Layers: []repotest.Layer{layer}}}}
 	iso = filepath.Join(harness.OpenDir(t), "harvester.iso")
 	require.NoError(t, repotest.Release{Version: "v1.8.0", Archives: []repotest.Archive{archive}}.WriteISO(iso))
@@ -115,7 +115,7 @@ func TestServeUnderFaults(t *testing.T) {
 	})
 
 	t.Run("a full cache disk", func(t *testing.T) {
-		cacheDir := mountTmpfs(t, "size=1m")
+		cacheDir := mountTmpfs(t, "size=256k")
 		var stderr bytes.Buffer
 		images := exec.Command(harness.Isotool, "images", iso, "--cache-dir", cacheDir)
 		images.Stderr = &stderr

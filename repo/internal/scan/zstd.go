@@ -13,12 +13,26 @@ import (
 // zstd program itself decodes without a flag.
 const MaxWindow = 128 << 20
 
-const (
-	checksumSize = 4
+const checksumSize = 4
 
-	blockRaw = 0
-	blockRLE = 1
+// BlockKind says how a zstd block stores its bytes.
+type BlockKind int
+
+// The kinds of block, as RFC 8878 numbers them.
+const (
+	BlockRaw BlockKind = iota
+	BlockRLE
+	BlockCompressed
 )
+
+// BlockHeader returns the kind of the block that begins with start, and how many bytes follow its header.
+func BlockHeader(start []byte) (kind BlockKind, size int) {
+	header := int(start[0]) | int(start[1])<<8 | int(start[2])<<16
+	if kind = BlockKind(header >> 1 & 3); kind == BlockRLE {
+		return kind, 1
+	}
+	return kind, header >> 3
+}
 
 // blockWalker is both the input and the output of a zstd decoder. It feeds the decoder one
 // header or block at a time. With concurrency 1 the decoder reads no further than the block
@@ -97,11 +111,8 @@ func (w *blockWalker) readBlock() error {
 	if err != nil {
 		return cutShort(err)
 	}
-	header := int(start[0]) | int(start[1])<<8 | int(start[2])<<16
-	last, kind, size := header&1 == 1, header>>1&3, header>>3
-	if kind == blockRLE {
-		size = 1
-	}
+	last := start[0]&1 == 1
+	kind, size := BlockHeader(start)
 	if size > maxBlockSize {
 		return fmt.Errorf("the zstd block at byte %d is larger than the format allows", w.offset)
 	}
@@ -109,7 +120,7 @@ func (w *blockWalker) readBlock() error {
 	w.current.Release() // still set only if the block before was empty
 	w.current = Piece{DataOffset: Nowhere, BlockOffset: w.offset, Window: int(frameWindow(w.frame)), buffer: newBuffer()}
 	block := w.current.buffer.block[:BlockHeaderSize+size]
-	if kind == blockRaw {
+	if kind == BlockRaw {
 		w.current.DataOffset = w.offset + BlockHeaderSize
 	}
 	if last {

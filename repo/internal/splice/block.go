@@ -1,5 +1,7 @@
 package splice
 
+import "github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/scan"
+
 // This file reads the parts of a zstd block that say what it inherits: RFC 8878, section 3.1.1.3.
 
 // The kinds of literals section.
@@ -25,7 +27,10 @@ const (
 	matchLengths
 )
 
-func isCompressed(block []byte) bool { return block[0]>>1&3 == 2 }
+func isCompressed(block []byte) bool {
+	kind, _ := scan.BlockHeader(block)
+	return kind == scan.BlockCompressed
+}
 
 // compressedBlock is a block whose headers have been read.
 type compressedBlock struct {

@@ -18,11 +18,11 @@ import (
 // The blocks in this file are written byte by byte, to reach what compressors seldom write.
 const smallWindow = 1 << 10
 
-func blockOf(kind int, content []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(nil, uint32(len(content)<<3|kind<<1))[:scan.BlockHeaderSize], content...)
+func blockOf(kind scan.BlockKind, content []byte) []byte {
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(len(content)<<3|int(kind)<<1))[:scan.BlockHeaderSize], content...)
 }
 
-func rawBlock(data []byte) []byte { return blockOf(0, data) }
+func rawBlock(data []byte) []byte { return blockOf(scan.BlockRaw, data) }
 
 // sequence is a match of 8 bytes, after one literal or none.
 type sequence struct {
@@ -37,7 +37,7 @@ func newOffset(offset int) sequence { return sequence{offset + 3, 1} }
 func (s sequence) block() []byte {
 	const modes, matchLengthCode = modeRLE<<6 | modeRLE<<4 | modeRLE<<2, 8 - 3
 	code := bits.Len(uint(s.offsetValue)) - 1
-	return blockOf(2, slices.Concat([]byte{s.literals << 3}, []byte("x")[:s.literals],
+	return blockOf(scan.BlockCompressed, slices.Concat([]byte{s.literals << 3}, []byte("x")[:s.literals],
 		[]byte{1, modes, s.literals, byte(code), matchLengthCode}, binary.LittleEndian.AppendUint32(nil, uint32(s.offsetValue))[:code/8+1]))
 }
 
@@ -97,7 +97,7 @@ func settling(t *testing.T) []byte {
 		}
 		content := piece.Block[scan.BlockHeaderSize:]
 		if in := (forwardBits{data: content}); skipLiterals(&in) == literalsWithTable {
-			onlyLiterals := blockOf(2, append(content[:in.position/8], 0))
+			onlyLiterals := blockOf(scan.BlockCompressed, append(content[:in.position/8], 0))
 			return slices.Concat(onlyLiterals, bytes.Repeat(slices.Concat(newOffset(1000).block(), newOffset(990).block()), trialBlocks))
 		}
 	}
@@ -110,7 +110,7 @@ func TestANewFrameDoesNotKeepTheOffsets(t *testing.T) {
 	archive := archiveOf(settling(t), emptyLastBlock, frameHeader(smallWindow, noDictionary), rawBlock(repotest.Noise(2, 100)), sequence{2, 1}.block())
 	blob := spliceAll(t, archive)[0]
 	assert.Equal(t, decode(t, archive)[512:][:64*smallWindow], decode(t, blob.bytes))
-	assert.Positive(t, blob.bodies)
+	assert.Positive(t, blob.inArchive)
 }
 
 // Both the head and the archive leave an offset that leads into a run of one byte. Only decoding
@@ -123,7 +123,7 @@ func TestDecodingJudgesWhatTheProofCannot(t *testing.T) {
 		require.NoError(t, err)
 		blob := spliceAll(t, archive)[0]
 		assert.Equal(t, newOracle(t).digest(members[0]), blob.Digest, quiet)
-		assert.Equal(t, 1, blob.bodies, quiet)
+		assert.Equal(t, 1, blob.inArchive, quiet)
 	}
 }
 

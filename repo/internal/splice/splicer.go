@@ -1,7 +1,6 @@
 package splice
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"math/bits"
@@ -38,17 +37,13 @@ func Memory(window int) int64 {
 // Splicer turns the plain layers of one archive into zstd blobs, one after another.
 type Splicer struct {
 	cache   Cache
-	encoder *zstd.Encoder
+	head    *head
 	decoder *zstd.Decoder
-	head    []byte
-	encoded bytes.Buffer
 }
 
 // New returns a Splicer that keeps freshly encoded bytes in cache.
 func New(cache Cache) (*Splicer, error) {
-	// The default level takes twice the time to make the cache a twentieth smaller.
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(encoderWindow), zstd.WithEncoderCRC(false))
+	head, err := newHead()
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +51,7 @@ func New(cache Cache) (*Splicer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Splicer{cache: cache, encoder: encoder, decoder: decoder}, nil
+	return &Splicer{cache: cache, head: head, decoder: decoder}, nil
 }
 
 // Layer returns a zstd blob that decodes to the member. Each of its frames is a freshly encoded
@@ -69,7 +64,7 @@ func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 		if err != nil {
 			return Blob{}, err
 		}
-		if len(s.head) == 0 {
+		if len(s.head.plain) == 0 {
 			if blob.blob.Size == 0 { // containerd refuses a blob of no bytes, so an empty layer is an empty frame.
 				err = blob.addCached(append(frameHeader(0, noDictionary), emptyLastBlock...))
 			}
@@ -81,10 +76,10 @@ func (s *Splicer) Layer(layer *scan.Member) (Blob, error) {
 	}
 }
 
-// gatherHead reads the layer into s.head and the encoder up to a seam, and returns the window
+// gatherHead reads the layer into s.head up to a seam, and returns the window
 // there. It returns 0 if it stopped because the head is full or the layer has ended.
 func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
-	s.startHead()
+	s.head.reset()
 	for {
 		piece, err := layer.Peek(0)
 		if errors.Is(err, io.EOF) {
@@ -95,18 +90,14 @@ func (s *Splicer) gatherHead(layer *scan.Member) (seamWindow int, err error) {
 		room := seamSearch
 		if piece.Window <= MaxWindow {
 			room += piece.Window
-			if piece.Block != nil && len(s.head) >= max(piece.Window, 1) && s.isSeam(layer, piece.Window) {
+			if piece.Block != nil && len(s.head.plain) >= max(piece.Window, 1) && s.isSeam(layer, piece.Window) {
 				return piece.Window, nil
 			}
 		}
-		if len(s.head)+len(piece.Data) > room {
+		if len(s.head.plain)+len(piece.Data) > room {
 			return 0, nil
 		}
-		if cap(s.head) < room {
-			s.head = append(make([]byte, 0, room), s.head...)
-		}
-		s.head = append(s.head, piece.Data...)
-		if _, err := s.encoder.Write(piece.Data); err != nil {
+		if err := s.head.add(piece, room); err != nil {
 			return 0, err
 		}
 		layer.Advance()
@@ -131,17 +122,17 @@ func (s *Splicer) isSeam(layer *scan.Member, window int) bool {
 	}
 	tried = 0
 	trial := replay{start: frameHeader(window, trialDictionary), next: next, accept: func(scan.Piece) { tried++ }}
-	return trial.run(s.decoder, zstd.WithDecoderDictRaw(trialDictionary, s.head[len(s.head)-window:])) == nil
+	return trial.run(s.decoder, zstd.WithDecoderDictRaw(trialDictionary, s.head.plain[len(s.head.plain)-window:])) == nil
 }
 
 func (s *Splicer) writeFrame(blob *blobBuilder, layer *scan.Member, seamWindow int) error {
 	window := max(seamWindow, encoderWindow)
 	blob.blob.Window = max(blob.blob.Window, window)
-	start, err := s.finishHead(window)
+	start, err := s.head.finish(window)
 	if err != nil {
 		return err
 	}
-	if err := blob.addCached(start); err != nil {
+	if err := s.head.store(blob, start); err != nil {
 		return err
 	}
 	if err := s.addBody(blob, body{layer, seamWindow}, start); err != nil {
@@ -163,7 +154,7 @@ func (s *Splicer) addBody(blob *blobBuilder, blocks body, start []byte) error {
 	if !blocks.provable() {
 		frame := replay{
 			start: start,
-			head:  s.head,
+			head:  s.head.plain,
 			next: func() (scan.Piece, bool) {
 				piece, ok := blocks.peek(0)
 				return piece, ok && !known.settled()
@@ -210,29 +201,6 @@ func (b body) provable() bool {
 		}
 	}
 	return true
-}
-
-// startHead leaves room for a frame header, however short the encoder's own is.
-func (s *Splicer) startHead() {
-	s.head = s.head[:0]
-	s.encoded.Reset()
-	s.encoded.Write(frameHeader(0, noDictionary))
-	s.encoder.Reset(&s.encoded)
-}
-
-// finishHead returns the start of a frame that holds s.head and is left open.
-func (s *Splicer) finishHead(window int) ([]byte, error) {
-	if err := s.encoder.Flush(); err != nil {
-		return nil, err
-	}
-	header := frameHeader(window, noDictionary)
-	var replaced zstd.Header
-	if err := replaced.Decode(s.encoded.Bytes()[len(header):]); err != nil {
-		return nil, err
-	}
-	frame := s.encoded.Bytes()[replaced.HeaderSize:]
-	copy(frame, header)
-	return frame, nil
 }
 
 const (

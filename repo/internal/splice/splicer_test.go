@@ -28,9 +28,9 @@ func (c *memoryCache) Append(data []byte) (int64, error) {
 type spliced struct {
 	Blob
 	bytes []byte
-	// bodies counts the runs of the archive's own blocks, and archived their bytes.
-	bodies   int
-	archived int64
+	// inArchive counts the spans that lie in the archive, and archived their bytes.
+	inArchive int
+	archived  int64
 }
 
 func spliceAll(t *testing.T, archive []byte) (blobs []spliced) {
@@ -48,7 +48,7 @@ func spliceAll(t *testing.T, archive []byte) (blobs []spliced) {
 		for _, span := range blob.Spans {
 			from := cache.Bytes()
 			if !span.Cached {
-				from, blob.bodies, blob.archived = archive, blob.bodies+1, blob.archived+span.Length
+				from, blob.inArchive, blob.archived = archive, blob.inArchive+1, blob.archived+span.Length
 			}
 			blob.bytes = append(blob.bytes, from[span.Offset:][:span.Length]...)
 		}
@@ -119,7 +119,11 @@ func checkArchive(t *testing.T, archive []byte, layers []repotest.File, decode d
 		judge.checkProof(members[i], seen)
 		require.True(t, bytes.Equal(layers[i].Data, decode(t, blob.bytes)), "layer %d", i)
 		require.Equal(t, judge.digest(members[i]), blob.Digest, "layer %d", i)
-		bodies += blob.bodies
+		for _, piece := range members[i] {
+			if piece.Block != nil && slices.ContainsFunc(blob.Spans, func(span Span) bool { return !span.Cached && span.Offset == piece.BlockOffset }) {
+				bodies++
+			}
+		}
 	}
 	return bodies
 }
@@ -168,12 +172,20 @@ func TestALateMismatchStartsANewHead(t *testing.T) {
 	archive := repotest.ZstdFrame(repotest.Tar(repotest.File{Path: "before", Data: text[:100*window-1024]}, repotest.File{Path: "layer", Data: layer}), window)
 	blob := spliceAll(t, archive)[1]
 	assert.Equal(t, layer, decode(t, blob.bytes))
-	assert.Greater(t, blob.bodies, 1)
+	assert.Greater(t, blob.inArchive, 1)
 }
 
 func TestALayerWithNoSeamIsEncodedInBoundedFrames(t *testing.T) {
 	layer := repotest.Text(1, 2*seamSearch+1000)
 	blob := spliceAll(t, repotest.Tar(repotest.File{Path: "layer", Data: layer}))[0]
 	assert.True(t, bytes.Equal(layer, decode(t, blob.bytes)))
-	assert.Zero(t, blob.bodies)
+	assert.Zero(t, blob.inArchive)
+}
+
+func TestWhatDoesNotCompressStaysOutOfTheCache(t *testing.T) {
+	layer := slices.Concat(repotest.Text(1, 100_000), repotest.Noise(1, 1<<20), repotest.Text(2, 100_000), repotest.Noise(2, 400_000))
+	layers := []repotest.File{{Path: "layer", Data: layer}, {Path: "after", Data: repotest.Noise(3, 200_000)}}
+	archive := repotest.ZstdFrame(repotest.Tar(layers...), 2<<20) // Each layer is all head.
+	checkArchive(t, archive, layers, decode, map[verdict]int{})
+	assert.Greater(t, spliceAll(t, archive)[0].archived, int64(1<<20))
 }

@@ -73,6 +73,6 @@ func TestLargeWindows(t *testing.T) {
 	for flag, wantSpliced := range map[string]bool{"--long=25": true, "--long=27": false} {
 		blob := spliceAll(t, runZstd(t, plain, flag))[0]
 		assert.True(t, bytes.Equal(layer, referenceDecode(t, blob.bytes)), flag)
-		assert.Equal(t, wantSpliced, blob.bodies > 0, flag)
+		assert.Equal(t, wantSpliced, blob.inArchive > 0, flag)
 	}
 }
