@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
@@ -72,6 +74,19 @@ func (s *scene) killAfterEveryWrite(made *sync.Map, done func(*upgradeplan.Upgra
 	return kills
 }
 
+// failedLogs returns the logs that the plan's record has kept.
+func (s *scene) failedLogs() (logs []string) {
+	plans, err := planclient.New(s.ManagerConfig())
+	require.NoError(s.t, err)
+	record, err := plans.Record(s.t.Context(), "up")
+	require.NoError(s.t, err)
+	for log, err := range record.FailedLogs(s.t.Context()) {
+		assert.NoError(s.t, err)
+		logs = append(logs, string(log.Text))
+	}
+	return logs
+}
+
 func released(plan *upgradeplan.UpgradePlan) bool {
 	return plan.Status.CurrentPhase.Terminal() && len(plan.Finalizers) == 0
 }
@@ -108,4 +123,5 @@ func TestKillingTheManagerAroundFailures(t *testing.T) {
 	assert.Equal(t, []string{"node2", "node1"}, s.Observed().Drained)
 	assert.Equal(t, "5", s.Field(simcluster.Provisioning, "spec", "rkeConfig", "provisionGeneration"))
 	s.assertTidy("Job/up-node-upgrade-restore-vm-node1")
+	assert.ElementsMatch(t, []string{"elemental failed", "containerd is down"}, s.failedLogs())
 }

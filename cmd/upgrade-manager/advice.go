@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/fetch"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/stage"
@@ -16,6 +17,10 @@ func advice(err error) string {
 	switch {
 	case errors.Is(err, planclient.ErrNoPlan):
 		return "create one with `upgrade-manager start`"
+	case errors.Is(err, planclient.ErrHalted):
+		return "repair the cause and run `upgrade-manager resume`, or see what giving up leaves with --force --dry-run"
+	case errors.Is(err, planclient.ErrUnsafeToAbort):
+		return "let it finish; `upgrade-manager pause NODE...` holds the nodes that have not started"
 	case badVersionFile && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
 		return "give a version.yaml or the URL of an ISO"
 	case badVersionFile:
@@ -32,4 +37,14 @@ func advice(err error) string {
 		return "--force stages it all the same"
 	}
 	return ""
+}
+
+// markRefusal gives exit code 3 to a request that the plan's state does not allow.
+func markRefusal(err error) error {
+	for _, refusal := range []error{planclient.ErrNotResumable, planclient.ErrEnded, planclient.ErrNodeStarted, planclient.ErrHalted, planclient.ErrUnsafeToAbort} {
+		if errors.Is(err, refusal) {
+			return cli.AnswerNo(err)
+		}
+	}
+	return err
 }

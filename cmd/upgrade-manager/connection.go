@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -18,6 +19,8 @@ import (
 // connection finds the cluster as kubectl does, or else from inside a pod.
 type connection struct {
 	kubeconfig, context string
+	// timeout, if set, limits each request.
+	timeout time.Duration
 	// dial, if set, replaces the dialer with which the API servers' certificates are read.
 	dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -65,7 +68,7 @@ func (c *connection) restConfig() (*rest.Config, error) {
 	}
 	// The client's default limit of 5 requests a second would add minutes to each round of Jobs
 	// on a large cluster. The API server's priority and fairness limits us instead.
-	config.QPS = -1
+	config.QPS, config.Timeout = -1, c.timeout
 	return config, nil
 }
 

@@ -1,5 +1,5 @@
 // Command upgrade-manager checks and stages a cluster, runs the UpgradePlan controller, and starts,
-// shows and resumes plans.
+// follows, steers and reports on plans.
 package main
 
 import (
@@ -26,6 +26,7 @@ Exit codes: 0 done, 1 could not do it, 2 wrong usage, 3 the answer is no.`,
 	}
 	cluster.addFlags(root)
 	root.AddCommand(newRunCommand(cluster), newStartCommand(cluster), newStatusCommand(cluster), newResumeCommand(cluster), newMultusSkipCommand())
+	root.AddCommand(newPauseCommand(cluster), newReleaseCommand(cluster), newAbortCommand(cluster), newReportCommand(cluster), newVersionCommand(cluster))
 	root.AddCommand(newPreflightCommand(cluster))
 	root.AddCommand(newStageCommand(cluster), newAuditCommand(cluster), newCleanupCommand(cluster), newUnstageCommand(cluster))
 	cli.Advise(root, advice)

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/planclient"
 )
 
 func newResumeCommand(cluster *connection) *cobra.Command {
@@ -24,10 +20,8 @@ func newResumeCommand(cluster *connection) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := plans.Resume(cmd.Context(), plan); errors.Is(err, planclient.ErrNotResumable) {
-				return cli.AnswerNo(err)
-			} else if err != nil {
-				return err
+			if err := plans.Resume(cmd.Context(), plan); err != nil {
+				return markRefusal(err)
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Resumed UpgradePlan %s. %s\n", plan.Name, followHint(plan.Name))
 			return err

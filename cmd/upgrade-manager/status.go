@@ -110,6 +110,7 @@ func renderSummary(s upgradeplan.Summary) string {
 	field("Retrying:", s.Retrying)
 	field("Cause:", s.Failure)
 	field("Note:", s.Note)
+	field("Logs:", s.Logs)
 	if s.Resumable {
 		field("Next:", "repair the cause, then run: upgrade-manager resume "+s.Name)
 	}

@@ -22,6 +22,7 @@ func (c *cluster) footprint(t *testing.T) []string {
 	lines := strings.Split(c.kubectl(t, "get", "--all-namespaces",
 		"deployments,daemonsets,jobs,services,configmaps,secrets,persistentvolumeclaims,"+
 			"virtualmachineimages,upgrades.harvesterhci.io,settings.longhorn.io,addons,managedcharts,clusters.provisioning.cattle.io",
+		"--selector", "!management.harvesterhci.io/record-of", // A plan's record is meant to stay.
 		"-o", `jsonpath={range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.value}{.spec.enabled}{.spec.paused}`+
 			`{.spec.values}{.spec.rkeConfig.upgradeStrategy}{"\n"}{end}`), "\n")
 

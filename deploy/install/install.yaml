@@ -197,6 +197,8 @@ rules:
   - {apiGroups: [harvesterhci.io], resources: [settings], verbs: [get]}
   - {apiGroups: [harvesterhci.io], resources: [addons, virtualmachinebackups, schedulevmbackups], verbs: [list]}
   - {apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [list]}
+  # The record notes when a VM that was stopped runs again.
+  - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get]}
   # Cleanup keeps the images that workloads name.
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
@@ -245,7 +247,8 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch, delete, deletecollection]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, deletecollection]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, deletecollection]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, deletecollection]}
+  # ConfigMaps also hold each plan's record and the logs of its failed pods.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, deletecollection]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}

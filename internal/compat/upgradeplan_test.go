@@ -38,15 +38,26 @@ func TestReleasedUpgradePlanCarriesOn(t *testing.T) {
 		t.Run("after a failure in the node roll", func(t *testing.T) {
 			c := newCluster(t)
 			settings := c.settings()
-			c.Follow(jobFate("pre-drain node1", simcluster.Fate{Fails: true}))
+			c.Follow(jobFate("pre-drain node1", simcluster.Fate{Fails: true, Log: "a VM would not migrate"}))
 			manager := c.startPlan(released)
 			require.True(t, c.AwaitEnd("up").Status.Halted())
 			manager.Kill()
 
+			operator := c.connect(tree, c.AdminKubeconfig())
+			assert.Regexp(t, "(?s)Outcome: +halted.*attempt-failed +node1.*This plan has no record", string(operator.succeed("report $CLUSTER --bundle case.tar.gz")))
+
 			c.startManager(tree)
 			c.Follow(simcluster.Script{})
-			c.connect(tree, c.AdminKubeconfig()).succeed("resume $CLUSTER")
+			operator.succeed("resume $CLUSTER")
 			c.requireUpgraded(settings)
+			assert.Contains(t, string(operator.succeed("report $CLUSTER --logs")), "a VM would not migrate")
+		})
+		t.Run("after its end", func(t *testing.T) {
+			c := newCluster(t)
+			c.startPlan(released)
+			c.AwaitEnd("up")
+			report := string(c.connect(tree, c.AdminKubeconfig()).succeed("report $CLUSTER"))
+			assert.Regexp(t, "(?s)Outcome: +succeeded.*v1.7.1 to v1.8.0.*"+c.SampleSum()+".*The checks at the start.*The bytes loaded on node1", report)
 		})
 	})
 }

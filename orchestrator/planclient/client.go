@@ -1,5 +1,5 @@
 // Package planclient does what an operator does with UpgradePlans from outside the controller:
-// it checks, starts, finds, watches and resumes them.
+// it checks, starts, finds, watches, pauses, resumes and aborts them, and reads their records.
 package planclient
 
 import (

@@ -54,6 +54,11 @@ func (c *Client) Watch(ctx context.Context, name string, onOutage func(error)) i
 	}
 }
 
+// isDeleted is false for a 404 without a Status body, which comes from a proxy or a starting API server.
+func isDeleted(err error) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
 // poll reads the plan at each interval until the API server answers.
 func (c *Client) poll(ctx context.Context, name string, onOutage func(error)) (*upgradeplan.UpgradePlan, error) {
 	for first := true; ; first = false {
@@ -65,9 +70,7 @@ func (c *Client) poll(ctx context.Context, name string, onOutage func(error)) (*
 		requestCtx, cancel := context.WithTimeout(ctx, watchRequestTimeout)
 		plan, err := c.Find(requestCtx, name)
 		cancel()
-		// A 404 without a Status body comes from a proxy or a starting API server, not from a deletion.
-		deleted := apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
-		if err == nil || deleted {
+		if err == nil || isDeleted(err) {
 			return plan, err
 		}
 		if first && onOutage != nil && ctx.Err() == nil {

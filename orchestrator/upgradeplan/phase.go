@@ -109,6 +109,12 @@ func (s Status) MidRoll() bool { return s.ProvisionGeneration != nil && !s.Reach
 // and can be resumed.
 func (s Status) Halted() bool { return s.HasFailed() && s.MidRoll() }
 
+// Upgrading reports that the plan is changing the cluster or its nodes, so that stopping it would
+// leave the cluster half upgraded.
+func (s Status) Upgrading() bool {
+	return s.Progressing() && slices.Contains([]Phase{ClusterUpgrading, ClusterUpgraded, NodeUpgrading, NodeUpgraded}, s.CurrentPhase)
+}
+
 // HoldsCluster reports that no other upgrade may start.
 func (s Status) HoldsCluster() bool {
 	return s.Progressing() || s.Halted() || s.CurrentPhase != "" && !s.CurrentPhase.Terminal()

@@ -23,6 +23,9 @@ type Summary struct {
 	Failure  string `json:"failure,omitempty"`
 	// Resumable reports a failure in the middle of the node roll.
 	Resumable bool `json:"resumable"`
+	// Logs is the command that prints the logs of the failed Jobs. It is set once the plan has
+	// failed, if it had come far enough to run a Job.
+	Logs string `json:"logs,omitempty"`
 	// Note is what a plan that succeeded had to leave undone.
 	Note   string         `json:"note,omitempty"`
 	Stages []StageSummary `json:"phases"`
@@ -38,6 +41,8 @@ const (
 	StageRunning StageState = "running"
 	StageDone    StageState = "done"
 	StageFailed  StageState = "failed"
+	// StageAborted occurs only in a Report.
+	StageAborted StageState = "aborted"
 )
 
 // StageSummary is the state and duration of a Stage.
@@ -72,6 +77,9 @@ func (p *UpgradePlan) Summarize(now time.Time) Summary {
 		summary.Note = status.Detail()
 	default:
 		summary.WaitingFor = status.Detail()
+	}
+	if (status.HasFailed() || status.Reached(Failed)) && status.Reached(ISODownloading) {
+		summary.Logs = "upgrade-manager report " + p.Name + " --logs"
 	}
 	if degraded := status.condition(ConditionDegraded); degraded.Status == metav1.ConditionTrue {
 		summary.Retrying = degraded.Message

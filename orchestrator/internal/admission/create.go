@@ -144,12 +144,16 @@ func checkRivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Up
 	return violations, err
 }
 
-func checkHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) (violations []Violation, unchecked []preflight.Check, err error) {
-	report := preflight.Run(ctx, preflight.Cluster{Reader: reader}, preflight.Options{
+// RunHealth runs the checks of the cluster's health, with the risks that the plan accepts.
+func RunHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) preflight.Report {
+	return preflight.Run(ctx, preflight.Cluster{Reader: reader}, preflight.Options{
 		RestoreVMs:                 new(plan.Spec.RestoresVMs()),
 		AllowDetachedSingleReplica: plan.Marked(upgradeplan.AnnotationSkipDetachedVolume),
 	}, preflight.Health)
-	for _, check := range report.Checks {
+}
+
+func checkHealth(ctx context.Context, reader client.Reader, plan *upgradeplan.UpgradePlan) (violations []Violation, unchecked []preflight.Check, err error) {
+	for _, check := range RunHealth(ctx, reader, plan).Checks {
 		if check.Err != nil {
 			return nil, nil, check.Err
 		}

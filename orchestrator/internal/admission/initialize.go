@@ -16,6 +16,8 @@ const oldestForToolkit = "v1.7.1"
 
 // Findings is what the checks learned about a cluster that passed them.
 type Findings struct {
+	// Checks holds every result. It is also set beside an error.
+	Checks  []preflight.Check
 	Version string
 	// SingleNode is the node's name when there is exactly one.
 	SingleNode string
@@ -40,13 +42,13 @@ func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.U
 		required.MinVersion = oldestForToolkit
 	}
 	report := preflight.Run(ctx, cluster, required, preflight.Prerequisites)
-	findings := Findings{Version: report.Version, Thresholds: report.ImageGCThresholds}
+	findings := Findings{Checks: report.Checks, Version: report.Version, Thresholds: report.ImageGCThresholds}
 	for _, check := range report.Checks {
 		switch {
 		case check.Err != nil:
-			return Findings{}, check.Err
+			return findings, check.Err
 		case check.Result == preflight.Fail:
-			return Findings{}, planFailure(check, report.Version, required.MinVersion)
+			return findings, planFailure(check, report.Version, required.MinVersion)
 		case check.Result == preflight.Warn && len(check.Details) == 0:
 			findings.Partial = append(findings.Partial, check)
 		case check.Result == preflight.Warn:

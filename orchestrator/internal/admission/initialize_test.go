@@ -31,6 +31,8 @@ func TestInspectFindings(t *testing.T) {
 	require.Len(t, findings.Skipped, 1)
 	assert.Equal(t, "version", findings.Skipped[0].ID)
 	findings.Skipped = nil
+	assert.Len(t, findings.Checks, 4)
+	findings.Checks = nil
 	assert.Equal(t, Findings{
 		Version: "v1.7.1", Thresholds: map[string]int{"node2": 70},
 		Warnings: []string{"node2 would be 73% full with 13 GiB more, above its image collection threshold of 70%"},

@@ -58,14 +58,12 @@ func (webhooks) ValidateDelete(_ context.Context, plan *upgradeplan.UpgradePlan)
 			plan.Name, upgradeplan.AnnotationAllowDeletion)
 	case !status.Progressing():
 		return nil, nil
-	}
-	switch status.CurrentPhase {
-	case upgradeplan.ClusterUpgrading, upgradeplan.ClusterUpgraded, upgradeplan.NodeUpgrading, upgradeplan.NodeUpgraded:
+	case status.Upgrading():
 		return nil, fmt.Errorf("UpgradePlan %s cannot be deleted in phase %s, which would leave the cluster half upgraded; wait until the nodes are done",
 			plan.Name, status.CurrentPhase)
 	}
 	if !allowed {
-		return nil, fmt.Errorf("UpgradePlan %s is in phase %s; to abort it, set the annotation %s=true and delete it again",
+		return nil, fmt.Errorf("UpgradePlan %s is in phase %s; to abort it, run `upgrade-manager abort`, or set the annotation %s=true and delete it again",
 			plan.Name, status.CurrentPhase, upgradeplan.AnnotationAllowDeletion)
 	}
 	return nil, nil

@@ -36,7 +36,7 @@ func Register(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, jobs.PodIndex, jobs.IndexPod); err != nil {
 		return err
 	}
-	r := &reconciler{Options: options, cache: mgr.GetCache(), progress: jobs.Progress{Logs: options.Logs}}
+	r := &reconciler{Options: options, cache: mgr.GetCache(), recorders: map[string]planRecorder{}, progress: jobs.Progress{Logs: options.Logs}}
 	controller := builder.ControllerManagedBy(mgr).
 		For(&upgradeplan.UpgradePlan{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changedApartFromMessages})).
 		WithOptions(runtimecontroller.Options{

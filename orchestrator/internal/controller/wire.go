@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/jobs"
@@ -9,12 +10,13 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/phases"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planrepo"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planstate"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/record"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/roll"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/settings"
 )
 
 // wire builds the actions for one reconcile of one plan. It does not call the cluster.
-func (r *reconciler) wire(state *planstate.State, nodes harvester.Nodes) actions {
+func (r *reconciler) wire(state *planstate.State, recorder *record.Recorder, nodes harvester.Nodes) actions {
 	live, cache, progress := r.Client, r.cache, &r.progress
 	build := manifests.Builder{
 		Plan: state.Plan, Payload: state.Checkpoint.Payload, PayloadImage: state.Checkpoint.PayloadImage,
@@ -36,13 +38,21 @@ func (r *reconciler) wire(state *planstate.State, nodes harvester.Nodes) actions
 	inertUpgrade := phases.InertUpgrade{Client: live, Cache: cache, State: state, Build: build}
 	clusterUpgrade := phases.ClusterUpgrade{Client: live, State: state, Build: build, Settings: overrides, Runner: runner, Progress: progress}
 	teardown := phases.Teardown{
-		Client: live, Cache: cache, State: state, Nodes: nodes, Build: build, Runner: runner,
+		Client: live, Cache: cache, State: state, Recorder: recorder, Nodes: nodes, Build: build, Runner: runner,
 		Cluster: cluster, Settings: overrides, ClusterUpgrade: clusterUpgrade, InertUpgrade: inertUpgrade,
+	}
+
+	// The logs of the failed pods go with their Jobs.
+	resetFailedScripts := func(ctx context.Context) error {
+		if err := recorder.Flush(ctx, state.Plan); err != nil {
+			return err
+		}
+		return scripts.ResetFailed(ctx)
 	}
 
 	return actions{
 		start:              phases.Start{Client: live, State: state, DefaultPayload: r.Payload}.Run,
-		initialize:         phases.Initialize{Cluster: r.Preflight, State: state, DefaultPayload: r.Payload, Patience: r.PreflightPatience}.Run,
+		initialize:         phases.Initialize{Cluster: r.Preflight, State: state, Recorder: recorder, DefaultPayload: r.Payload, Patience: r.PreflightPatience}.Run,
 		createInertUpgrade: inertUpgrade.Create,
 		downloadISO:        phases.ISODownload{Client: live, State: state, Build: build, ISO: iso, Runner: runner, Progress: progress}.Run,
 		createRepo:         repo.Start,
@@ -54,7 +64,7 @@ func (r *reconciler) wire(state *planstate.State, nodes harvester.Nodes) actions
 		cleanUpImages:      phases.ImageCleanup{Client: live, State: state, Nodes: nodes, Build: build, Runner: runner, Progress: progress}.Run,
 		checkInertUpgrade:  inertUpgrade.Check,
 		restoreHooks:       cluster.RestoreHooks,
-		resetFailedScripts: scripts.ResetFailed,
+		resetFailedScripts: resetFailedScripts,
 		tearDown:           teardown.Run,
 	}
 }

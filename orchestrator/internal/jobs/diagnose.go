@@ -43,7 +43,7 @@ func (r Runner) Diagnose(ctx context.Context, run Run) (Diagnosis, error) {
 		diagnosis.Message = diagnosis.Report.Message
 		return diagnosis, nil
 	}
-	container, ended := lastTerminated(pod)
+	container, ended := LastTerminated(pod)
 	if ended == nil {
 		return diagnosis, nil
 	}

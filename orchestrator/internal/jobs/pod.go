@@ -12,7 +12,7 @@ import (
 // DecodeReport reads the JSON that the pod's last container left as its termination
 // message. The pod may be nil.
 func DecodeReport[T any](pod *corev1.Pod) (report T, found bool) {
-	_, ended := lastTerminated(pod)
+	_, ended := LastTerminated(pod)
 	found = ended != nil && json.Unmarshal([]byte(ended.Message), &report) == nil
 	return report, found
 }
@@ -23,12 +23,12 @@ func PodProblem(pod *corev1.Pod) string {
 	if pod == nil {
 		return ""
 	}
-	for _, container := range containerStatuses(pod) {
+	for _, container := range ContainerStatuses(pod) {
 		wait := container.State.Waiting
 		switch {
 		case wait == nil:
 		case container.LastTerminationState.Terminated != nil:
-			return wait.Reason + ": " + lastLine(container.LastTerminationState.Terminated.Message)
+			return wait.Reason + ": " + LastLine(container.LastTerminationState.Terminated.Message)
 		default:
 			return strings.TrimSuffix(fmt.Sprintf("image %s: %s: %s", container.Image, wait.Reason, wait.Message), ": ")
 		}
@@ -41,17 +41,17 @@ func PodProblem(pod *corev1.Pod) string {
 	return ""
 }
 
-// containerStatuses lists the pod's containers in the order in which they run.
-func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+// ContainerStatuses lists the pod's containers in the order in which they run.
+func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	if pod == nil {
 		return nil
 	}
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
-// lastTerminated returns the last of the pod's containers that has ended, if any has.
-func lastTerminated(pod *corev1.Pod) (name string, ended *corev1.ContainerStateTerminated) {
-	for _, container := range containerStatuses(pod) {
+// LastTerminated returns the last of the pod's containers that has ended, if any has.
+func LastTerminated(pod *corev1.Pod) (name string, ended *corev1.ContainerStateTerminated) {
+	for _, container := range ContainerStatuses(pod) {
 		if container.State.Terminated != nil {
 			name, ended = container.Name, container.State.Terminated
 		}
@@ -59,7 +59,8 @@ func lastTerminated(pod *corev1.Pod) (name string, ended *corev1.ContainerStateT
 	return name, ended
 }
 
-func lastLine(text string) string {
+// LastLine returns the last line that is not blank.
+func LastLine(text string) string {
 	text = strings.TrimSpace(text)
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }

@@ -99,6 +99,17 @@ func StateOf(job *batchv1.Job) State {
 	return Running
 }
 
+// EndOf returns the time at which the Job completed or failed, or the zero time.
+func EndOf(job *batchv1.Job) time.Time {
+	if job.Status.CompletionTime != nil {
+		return job.Status.CompletionTime.Time
+	}
+	if failed := trueCondition(job, batchv1.JobFailed); failed != nil {
+		return failed.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
 func trueCondition(job *batchv1.Job, conditionType batchv1.JobConditionType) *batchv1.JobCondition {
 	for i, condition := range job.Status.Conditions {
 		if condition.Type == conditionType && condition.Status == corev1.ConditionTrue {

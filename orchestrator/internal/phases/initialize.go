@@ -10,6 +10,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/admission"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planstate"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/record"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/preflight"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
@@ -18,6 +19,7 @@ import (
 type Initialize struct {
 	Cluster        preflight.Cluster
 	State          *planstate.State
+	Recorder       *record.Recorder
 	DefaultPayload upgradeplan.Payload
 	// Patience is how long a check that gets no answer is retried.
 	Patience time.Duration
@@ -34,9 +36,9 @@ func (i Initialize) Run(ctx context.Context) error {
 	if err := i.copyVersion(ctx); err != nil {
 		return err
 	}
-	findings, err := admission.Inspect(ctx, i.Cluster, plan, options, nil)
+	findings, err := i.check(ctx, options)
 	if err != nil {
-		return i.retryOrFail(err)
+		return err
 	}
 	if len(findings.Warnings) > 0 {
 		i.State.Events.Warning(ctx, "DiskSpaceLow", namelist.Join(findings.Warnings)+"; a dry run with the release's real sizes will decide")
@@ -46,6 +48,20 @@ func (i Initialize) Run(ctx context.Context) error {
 	checkpoint.Payload, checkpoint.Stream = options.Payload, options.Stream
 	checkpoint.SkipDiskCheck, checkpoint.GCThresholds = options.SkipDiskCheck, findings.Thresholds
 	return i.State.SaveMetadata(ctx)
+}
+
+// check runs the checks, and records them once they have decided. Those of the cluster's health
+// decided at admission, which can leave no record, so they run again only to be recorded.
+func (i Initialize) check(ctx context.Context, options upgradeplan.Options) (admission.Findings, error) {
+	plan := i.State.Plan
+	findings, err := admission.Inspect(ctx, i.Cluster, plan, options, nil)
+	if err != nil {
+		err = i.retryOrFail(err)
+	}
+	if _, waits := errors.AsType[planstate.Waiting](err); !waits {
+		i.Recorder.SetChecks(ctx, plan, append(admission.RunHealth(ctx, i.Cluster.Reader, plan).Checks, findings.Checks...))
+	}
+	return findings, err
 }
 
 func (i Initialize) copyVersion(ctx context.Context) error {

@@ -20,6 +20,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/planstate"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/record"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/roll"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/settings"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
@@ -35,6 +36,7 @@ type Teardown struct {
 	Client         client.Client
 	Cache          client.Reader
 	State          *planstate.State
+	Recorder       *record.Recorder
 	Nodes          harvester.Nodes
 	Build          manifests.Builder
 	Runner         jobs.Runner
@@ -68,7 +70,7 @@ func (t Teardown) stopJobs(ctx context.Context) error {
 		return err
 	}
 	if slices.ContainsFunc(list.Items, func(job batchv1.Job) bool { return jobs.StateOf(&job) == jobs.Running }) {
-		if err := t.deleteAll(ctx, &batchv1.Job{}, selector); err != nil {
+		if err := t.deleteJobs(ctx, selector); err != nil {
 			return err
 		}
 	}
@@ -132,7 +134,7 @@ func rke2MayStillUpgrade(status upgradeplan.Status) bool {
 // deleteObjects deletes what the controller created, except the Jobs that restore VMs. It
 // selects by component, because the payload puts the plan's label on its own objects too.
 func (t Teardown) deleteObjects(ctx context.Context) error {
-	if err := t.deleteAll(ctx, &batchv1.Job{}, t.selectAllBut(manifests.RestoreVM)); err != nil {
+	if err := t.deleteJobs(ctx, t.selectAllBut(manifests.RestoreVM)); err != nil {
 		return err
 	}
 	for _, part := range []struct {
@@ -178,6 +180,14 @@ func (t Teardown) deleteInertUpgrade(ctx context.Context) error {
 		}
 	}
 	return t.InertUpgrade.delete(ctx)
+}
+
+// deleteJobs first saves the logs of the failed pods, which go with their Jobs.
+func (t Teardown) deleteJobs(ctx context.Context, selector client.DeleteAllOfOption) error {
+	if err := t.Recorder.Flush(ctx, t.State.Plan); err != nil {
+		return err
+	}
+	return t.deleteAll(ctx, &batchv1.Job{}, selector)
 }
 
 func (t Teardown) deleteAll(ctx context.Context, kind client.Object, selector client.DeleteAllOfOption) error {

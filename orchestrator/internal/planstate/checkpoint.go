@@ -47,7 +47,8 @@ type Checkpoint struct {
 // Exists is false if the annotation is missing, is damaged or belongs to another plan.
 func (c Checkpoint) Exists() bool { return c.PlanUID != "" }
 
-func readCheckpoint(plan *upgradeplan.UpgradePlan) Checkpoint {
+// ReadCheckpoint returns the plan's checkpoint, or one that does not exist.
+func ReadCheckpoint(plan *upgradeplan.UpgradePlan) Checkpoint {
 	var checkpoint Checkpoint
 	if json.Unmarshal([]byte(plan.Annotations[AnnotationCheckpoint]), &checkpoint) != nil || checkpoint.PlanUID != plan.UID {
 		return Checkpoint{}

@@ -65,7 +65,7 @@ func (e Events) record(ctx context.Context, eventType, reason, message string) {
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: upgradeplan.GroupVersionKind.GroupVersion().String(), Kind: upgradeplan.GroupVersionKind.Kind, Name: plan.Name, UID: plan.UID,
 		},
-		Type: eventType, Reason: reason, Message: kube.Shorten(message, maxEventBytes),
+		Type: eventType, Reason: reason, Message: fit(message, maxEventBytes),
 		Source: corev1.EventSource{Component: eventSource}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	})
 	if err != nil {

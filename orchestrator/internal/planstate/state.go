@@ -26,7 +26,7 @@ type State struct {
 
 // New takes a plan that has just been read from the API server.
 func New(c client.Client, plan *upgradeplan.UpgradePlan) *State {
-	return &State{Plan: plan, Checkpoint: readCheckpoint(plan), Events: Events{writer: c, plan: plan}, client: c, stored: plan.DeepCopy()}
+	return &State{Plan: plan, Checkpoint: ReadCheckpoint(plan), Events: Events{writer: c, plan: plan}, client: c, stored: plan.DeepCopy()}
 }
 
 // Owns reports whether this plan created the object. An earlier plan of the same name may

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/kube"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/redact"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -55,20 +56,23 @@ func (s *State) Block(ctx context.Context, cause string) {
 
 // SetNode records a node's state, unless the node is already in a later one.
 func (s *State) SetNode(node string, state upgradeplan.NodeState, reason, message string) {
-	s.Plan.Status.SetNode(node, upgradeplan.NodeStatus{State: state, Reason: reason, Message: kube.Shorten(message, maxNodeMessageBytes)})
+	s.Plan.Status.SetNode(node, upgradeplan.NodeStatus{State: state, Reason: reason, Message: fit(message, maxNodeMessageBytes)})
 }
 
 // Note records a warning about something that was left undone, and adds it to the
 // checkpoint for the plan's final message. The caller saves the checkpoint.
 func (s *State) Note(ctx context.Context, reason, message string) {
-	if message = kube.Shorten(message, maxNodeMessageBytes); !slices.Contains(s.Checkpoint.Notes, message) {
+	if message = fit(message, maxNodeMessageBytes); !slices.Contains(s.Checkpoint.Notes, message) {
 		s.Checkpoint.Notes = append(s.Checkpoint.Notes, message)
 		s.Events.Warning(ctx, reason, message)
 	}
 }
 
+// fit redacts a message before it shortens it, because half a URL would no longer be recognised.
+func fit(message string, limit int) string { return kube.Shorten(redact.URLs(message), limit) }
+
 func (s *State) setCondition(conditionType string, status metav1.ConditionStatus, reason, message string) {
 	meta.SetStatusCondition(&s.Plan.Status.Conditions, metav1.Condition{
-		Type: conditionType, Status: status, Reason: reason, Message: kube.Shorten(message, maxMessageBytes), ObservedGeneration: s.Plan.Generation,
+		Type: conditionType, Status: status, Reason: reason, Message: fit(message, maxMessageBytes), ObservedGeneration: s.Plan.Generation,
 	})
 }
