@@ -24,12 +24,13 @@ func Read(r io.Reader) ([]Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	var found dump
-	if err := eachDocument(text, found.addDocument); errors.Is(err, errTooMany) {
+	d := dump{images: map[string]bool{}}
+	if err := eachDocument(text, d.addDocument); errors.Is(err, textfile.ErrTooLarge) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; save the whole output of 'kubectl get' as JSON or YAML, or that of 'helm template'", err)
 	}
+	found := d.workloads
 	if slices.ContainsFunc(found, func(w Workload) bool { return len(w.Images) > 0 || w.Problem == "" }) {
 		return found, nil
 	}
@@ -40,14 +41,33 @@ func Read(r io.Reader) ([]Workload, error) {
 }
 
 // dump collects the workloads of one file.
-type dump []Workload
+type dump struct {
+	workloads []Workload
+	// images holds each name once, and uses counts them in all workloads.
+	images map[string]bool
+	uses   int
+}
+
+func (d *dump) add(w Workload) error {
+	d.workloads, d.uses = append(d.workloads, w), d.uses+len(w.Images)
+	for _, image := range w.Images {
+		d.images[image] = true
+	}
+	if len(d.workloads) > maxObjects {
+		return errTooMany
+	}
+	if len(d.images) > maxImages || d.uses > maxImageUses {
+		return errTooManyImages
+	}
+	return nil
+}
 
 func (d *dump) addDocument(doc document) error {
 	var ownItems []any
 	var ownValues valueCount
 	check := ownValues.add
 	if doc.isList() {
-		check, *d = checkObject, slices.Grow(*d, len(doc.items))
+		check, d.workloads = checkObject, slices.Grow(d.workloads, len(doc.items))
 	}
 	for _, each := range doc.items {
 		if err := check(each.text); err != nil {
@@ -64,28 +84,20 @@ func (d *dump) addDocument(doc document) error {
 			return err
 		}
 	}
-	if err := d.addObject(doc.object); err != nil {
-		return err
-	}
-	if len(*d) > maxObjects {
-		return errTooMany
-	}
-	return nil
+	return d.addObject(doc.object)
 }
 
 func (d *dump) addItem(list object, value any) error {
 	item, ok := asObject(value)
 	if !ok {
-		*d = append(*d, Workload{Kind: list.text("kind"), Problem: "one of its items is not an object"})
-		return nil
+		return d.add(Workload{Kind: list.text("kind"), Problem: "one of its items is not an object"})
 	}
 	// The API server leaves these off the items of a typed list, such as a PodList.
 	if kind := strings.TrimSuffix(list.text("kind"), "List"); item.text("kind") == "" && kind != "" {
 		item["kind"], item["apiVersion"] = kind, list["apiVersion"]
 	}
 	if item.text("kind") == "" {
-		*d = append(*d, Workload{Kind: list.text("kind"), Problem: `one of its items has no "kind"`})
-		return nil
+		return d.add(Workload{Kind: list.text("kind"), Problem: `one of its items has no "kind"`})
 	}
 	return d.addObject(item)
 }
@@ -103,7 +115,7 @@ func (d *dump) addObject(o object) error {
 		w.Problem = "it has no spec, so it may be cut short"
 	}
 	if len(w.Images) > 0 || w.Problem != "" || mayBeImageless {
-		*d = append(*d, w)
+		return d.add(w)
 	}
 	return nil
 }
@@ -112,9 +124,11 @@ func (d *dump) addList(list object) error {
 	items, isList := list["items"].([]any)
 	switch {
 	case list["items"] != nil && !isList:
-		*d = append(*d, Workload{Kind: list.text("kind"), Problem: "items is not a list"})
+		return d.add(Workload{Kind: list.text("kind"), Problem: "items is not a list"})
 	case list.child("metadata").text("continue") != "":
-		*d = append(*d, Workload{Kind: list.text("kind"), Problem: "it is only one page of a longer list"})
+		if err := d.add(Workload{Kind: list.text("kind"), Problem: "it is only one page of a longer list"}); err != nil {
+			return err
+		}
 	}
 	for _, item := range items {
 		if err := d.addItem(list, item); err != nil {

@@ -2,6 +2,7 @@ package workloads_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -106,6 +107,12 @@ func TestReadRefusesWhatWouldNotFitInMemory(t *testing.T) {
 		_, err := workloads.Read(strings.NewReader(dump))
 		assert.ErrorContains(t, err, "the limit is 500000 objects", name)
 	}
+	var containers []byte
+	for i := range 100_001 {
+		containers = fmt.Appendf(containers, `{"image":"a:%d"},`, i)
+	}
+	_, err := workloads.Read(strings.NewReader(`{"kind": "Pod", "spec": {"containers": [` + string(containers) + `{"image": "a"}]}}`))
+	assert.ErrorContains(t, err, "the limit is 100000 different images")
 }
 
 func TestALargeYAMLListReadsAsASmallOneDoes(t *testing.T) {

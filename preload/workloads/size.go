@@ -15,10 +15,16 @@ const (
 	maxObjects = 500_000
 	// maxValues bounds what is decoded at once. An object that etcd can hold has far fewer.
 	maxValues = 500_000
+	// maxImages bounds the different images, as for an image list. maxImageUses counts each once for each object.
+	maxImages    = 100_000
+	maxImageUses = 500_000
 )
 
 var errTooMany = fmt.Errorf("%w: the limit is %d objects, and about %d values in one; split it into several files",
 	textfile.ErrTooLarge, maxObjects, maxValues)
+
+var errTooManyImages = fmt.Errorf("%w: the limit is %d different images, and %d uses of them; split it into several files",
+	textfile.ErrTooLarge, maxImages, maxImageUses)
 
 // valueCount estimates how many values a text decodes to, from the marks that may separate two.
 type valueCount int
