@@ -209,6 +209,10 @@ func TestNoAnswerIsWrongAndNothingLeaksWhileSourcesAndCacheChange(t *testing.T) 
 	stop()
 	clients.Wait()
 
+	// A collection closes the files that have leaked, so one more round is made without any.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	c.settle(1)
+	c.settle(0)
 	for _, location := range c.lasting {
 		c.await(location+" to heal", func() bool { return c.pull(location, 0) })
 	}
@@ -217,7 +221,6 @@ func TestNoAnswerIsWrongAndNothingLeaksWhileSourcesAndCacheChange(t *testing.T) 
 	assert.Positive(t, c.completed.Load())
 	assert.Positive(t, repairs)
 
-	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // A collection would close the files that have leaked.
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		after := c.usage()
 		after[0]-- // That goroutine runs this function.
