@@ -47,7 +47,7 @@ func TestSplitFetchResumesAndMovesEachByteOnce(t *testing.T) {
 			f.interrupt(n)
 			assert.NoFileExists(t, f.path+".001")
 		}
-		f.opts.Progress = func(done, _ int64) { assert.LessOrEqual(t, f.bytesOnDisk(), int64(len(f.image)+1000)) }
+		f.opts.Progress = func(_, _ int64) { assert.LessOrEqual(t, f.bytesOnDisk(), int64(len(f.image)+1000)) }
 		f.requireParts()
 		assert.EqualValues(t, len(f.image), f.sent.Load(), cuts)
 

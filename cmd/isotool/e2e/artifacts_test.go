@@ -32,11 +32,11 @@ func withEmptyHome(t *testing.T) {
 	}
 }
 
-func runIn(t *testing.T, dir, program string, args ...string) string {
+func runIn(t *testing.T, dir, program string, args ...string) {
 	t.Helper()
 	cmd := exec.Command(program, args...)
 	cmd.Dir = dir
-	return harness.Output(t, cmd)
+	harness.Output(t, cmd)
 }
 
 // discovered returns the artifact types that oras finds attached to a name.
