@@ -33,7 +33,7 @@ func openBody(t *testing.T, address, path string) io.ReadCloser {
 	require.NoError(t, conn.(*net.TCPConn).SetReadBuffer(64<<10))
 	_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: repo\r\nUser-Agent: %s\r\n\r\n", path, markup)
 	require.NoError(t, err)
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // Closing it would read the rest.
 	require.NoError(t, err)
 	return struct {
 		io.Reader

@@ -131,7 +131,7 @@ func (c *client) ask(size int, connection string) *client {
 }
 
 func (c *client) body() io.Reader {
-	response, err := http.ReadResponse(c.answers, nil)
+	response, err := http.ReadResponse(c.answers, nil) //nolint:bodyclose // Closing it would read the rest.
 	require.NoError(c.t, err)
 	require.Equal(c.t, http.StatusOK, response.StatusCode)
 	return response.Body

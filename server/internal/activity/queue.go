@@ -12,8 +12,12 @@ import (
 // the socket's send queue. The handler does not wait for them, because that would delay the next
 // request on the connection.
 
-// queuePoll is how often AwaitQueued looks.
-const queuePoll = 20 * time.Millisecond
+const (
+	// queuePoll is how often AwaitQueued looks.
+	queuePoll = 20 * time.Millisecond
+	// sweepFrom is the number of awaited connections from which they are also settled between samples.
+	sweepFrom = 32
+)
 
 func (r *Record) enqueue(t *Transfer, now time.Time) {
 	t.end, t.lastWrite = t.conn.written.Load(), now
@@ -25,6 +29,7 @@ func (r *Record) settleAll(now time.Time) {
 	for c := range r.awaited {
 		r.settle(c, now)
 	}
+	r.unsettled = len(r.awaited)
 }
 
 // settle finishes those of a connection's queued transfers whose outcome is known.
@@ -61,7 +66,13 @@ func (r *Record) release(c *conn) {
 func (r *Record) keepsOpen(c *conn) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.settle(c, time.Now())
+	now := time.Now()
+	// Clients that use a connection only once would otherwise hold a second's worth of files. Waiting
+	// until the number has doubled keeps the cost for each connection constant.
+	if len(r.awaited) >= max(sweepFrom, 2*r.unsettled) {
+		r.settleAll(now)
+	}
+	r.settle(c, now)
 	c.closing = len(c.queued) > 0 && !r.stopped
 	return c.closing
 }

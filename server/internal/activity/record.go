@@ -28,9 +28,11 @@ type Record struct {
 	running map[*Transfer]struct{}
 	// awaited holds the connections that have queued transfers.
 	awaited map[*conn]struct{}
-	stopped bool
-	clients map[string]*api.ClientActivity
-	recent  []api.Transfer
+	// unsettled is how many of those were left when all were last looked at.
+	unsettled int
+	stopped   bool
+	clients   map[string]*api.ClientActivity
+	recent    []api.Transfer
 	// sent is the total of bytes sent, and sentBefore was its value at the last sample.
 	sent, sentBefore int64
 	throughput       [historySeconds]int64
