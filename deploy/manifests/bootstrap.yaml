@@ -1,6 +1,6 @@
 # Loads the upgrade-repo image onto every node from an `isotool serve --extra IMAGE.tar` host.
-# It changes no registry setting, so RKE2 does not restart. Set MIRROR, apply this, wait for the
-# rollout, and delete it.
+# It changes no registry setting, so RKE2 does not restart. Set MIRROR and the borrowed image, apply
+# this, wait for the rollout, and delete it.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,48 +20,50 @@ spec:
         - operator: Exists
       initContainers:
         - name: load
-          # Harvester v1.6.1 to v1.9 ship this image. Any image with sh and chroot will do.
-          image: docker.io/rancher/mirrored-library-busybox:1.37.0
-          env:
+          # Any image that every node has will do, since only the node's own ctr runs, which is
+          # static. Not every release has this one; the air-gap guide picks one that the nodes report.
+          image: &borrowed docker.io/rancher/mirrored-library-busybox:1.37.0
+          # For TLS and a password, replace --plain-http: --tlscacert, /host/PATH_ON_THE_NODE, --user, NAME:PASSWORD
+          command: [/ctr, content, fetch, --plain-http, $(MIRROR)/$(IMAGE)]
+          env: &env
             - name: MIRROR
               value: mirror.example:8080
             - name: IMAGE
               value: ghcr.io/harvester-upgrade-repo/upgrade-repo:v0.1.0
-            # For TLS and a password: --tlscacert PATH_ON_THE_NODE --user NAME:PASSWORD
-            - name: FETCH_FLAGS
-              value: --plain-http
-          command:
-            - sh
-            - -euc
-            - |
-              ctr() {
-                chroot /host /var/lib/rancher/rke2/bin/ctr -a /run/k3s/containerd/containerd.sock -n k8s.io "$@"
-              }
-              ctr content fetch $FETCH_FLAGS "$MIRROR/$IMAGE" >/dev/null
-              ctr images tag --force "$MIRROR/$IMAGE" "$IMAGE"
-              ctr images rm "$MIRROR/$IMAGE"
-              # The kubelet would collect an unused image that it cannot pull again.
-              ctr images label "$IMAGE" io.cri-containerd.pinned=pinned
-          securityContext:
+            - {name: CONTAINERD_ADDRESS, value: /host/run/k3s/containerd/containerd.sock}
+            - {name: CONTAINERD_NAMESPACE, value: k8s.io}
+            - {name: SSL_CERT_DIR, value: /host/var/lib/ca-certificates/pem}
+          securityContext: &root
             runAsUser: 0
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL], add: [SYS_CHROOT]}
+            capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
+          volumeMounts: &mounts
             - {name: host-root, mountPath: /host, readOnly: true}
+            - {name: ctr, mountPath: /ctr, readOnly: true}
+        - name: rename
+          command: [/ctr, images, tag, --force, $(MIRROR)/$(IMAGE), $(IMAGE)]
+          <<: &ctr {image: *borrowed, env: *env, securityContext: *root, volumeMounts: *mounts}
+        - name: drop-old-name
+          command: [/ctr, images, rm, $(MIRROR)/$(IMAGE)]
+          <<: *ctr
+        # The kubelet would collect an unused image that it cannot pull again.
+        - name: pin
+          command: [/ctr, images, label, $(IMAGE), io.cri-containerd.pinned=pinned]
+          <<: *ctr
         # The rollout completes only once every node has run the image.
         - name: prove
           image: ghcr.io/harvester-upgrade-repo/upgrade-repo:v0.1.0
           imagePullPolicy: Never
           command: [isotool, version]
       containers:
+        # A DaemonSet's pod must keep running. This waits for an event that never comes.
         - name: done
-          image: docker.io/rancher/mirrored-library-busybox:1.37.0
-          command: [sleep, "2147483647"]
-          securityContext:
-            runAsUser: 65532
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+          command: [/ctr, events, topic==none]
+          <<: *ctr
       volumes:
         - name: host-root
           hostPath: {path: /}
+        # It has a mount of its own, so that the symbolic link on its path is followed on the host.
+        - name: ctr
+          hostPath: {path: /var/lib/rancher/rke2/bin/ctr, type: File}
