@@ -122,6 +122,6 @@ func TestKillingTheManagerAroundFailures(t *testing.T) {
 	s.fails(upgradeplan.ImageCleanupFailed, "containerd is down")
 	assert.Equal(t, []string{"node2", "node1"}, s.Observed().Drained)
 	assert.Equal(t, "5", s.Field(simcluster.Provisioning, "spec", "rkeConfig", "provisionGeneration"))
-	s.assertTidy("Job/up-node-upgrade-restore-vm-node1")
+	s.assertTidy("Job/up-node-upgrade-restore-vm-node1", "ConfigMap/up-stopped-vms")
 	assert.ElementsMatch(t, []string{"elemental failed", "containerd is down"}, s.failedLogs())
 }

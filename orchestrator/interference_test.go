@@ -5,6 +5,7 @@ package orchestrator_test
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -68,18 +69,19 @@ func TestAFailedSingleNodeKeepsItsRKE2Archives(t *testing.T) {
 
 func TestASecondDrainIsExplainedAndNotWavedThrough(t *testing.T) {
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: plan-node2, namespace: fleet-local, annotations: {%s}}}"
+	const again = `{"preDrainHooks":[{"annotation":"` + m + `pre-hook"}],"postDrainHooks":[{"annotation":"` + m + `post-hook"}]}`
 	s := newScene(t, 2)
 	s.Follow(script{HoldLastUncordon: true})
 	s.play("", "")
 	s.waitsFor("Rancher to uncordon the last node")
-	s.Apply(secret, "rke.cattle.io/pre-drain: again")
+	s.Apply(secret, "rke.cattle.io/pre-drain: '"+again+"'")
 	s.Follow(script{})
 	s.waitsFor("Rancher asks to drain node2 again")
 	assert.JSONEq(t, ourStrategy, s.strategy())
 
-	s.Apply(secret, m+"pre-hook: again, rke.cattle.io/post-drain: again")
+	s.Apply(secret, m+"pre-hook: '"+again+"', rke.cattle.io/post-drain: '"+again+"'")
 	s.Eventually(func(t *assert.CollectT) {
-		assert.Equal(t, `"again"`, s.Field(fmt.Sprintf(secret, ""), "metadata", "annotations", m+"post-hook"))
+		assert.Equal(t, strconv.Quote(again), s.Field(fmt.Sprintf(secret, ""), "metadata", "annotations", m+"post-hook"))
 	})
 	s.Apply(secret, "rke.cattle.io/pre-drain: null, rke.cattle.io/post-drain: null")
 	s.succeeds()

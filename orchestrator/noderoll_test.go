@@ -138,7 +138,7 @@ func TestPayloadISOWithAWitnessAndVMRestore(t *testing.T) {
 	s.waitsFor("the VMs of node1 to be started again")
 	assert.JSONEq(t, `{"image": "managed-by-upgradeplan", "logEnabled": false}`, s.Field(inertUpgrade, "spec"))
 	assert.JSONEq(t, `{"previousVersion": "v1.7.1", "conditions": [{"type": "Completed", "status": "Unknown"}, {"type": "ImageReady", "status": "True"}]}`, s.Field(inertUpgrade, "status"))
-	assert.Contains(t, s.Field(inertUpgrade, "metadata", "labels"), `"harvesterhci.io/upgradeState":"Upgrading"`)
+	assert.Contains(t, s.Field(inertUpgrade, "metadata", "labels"), `"harvesterhci.io/upgradeState":"Succeeded"`)
 	assert.Contains(t, s.Field(inertUpgrade, "metadata", "annotations"), `"harvesterhci.io/skip-version-check":"true","harvesterhci.io/skipWebhook":"true"`)
 	assert.Equal(t, "null", s.Field(inertUpgrade, "metadata", "ownerReferences"))
 
@@ -156,7 +156,7 @@ func TestPayloadISOWithAWitnessAndVMRestore(t *testing.T) {
 	assert.True(t, pod.HostIPC && pod.HostNetwork && pod.HostPID && pod.DNSPolicy == corev1.DNSClusterFirstWithHostNet)
 	assert.Equal(t, []corev1.Capability{"CAP_SYS_BOOT"}, pod.Containers[0].SecurityContext.Capabilities.Add)
 	assert.Equal(t, []string{"node1"}, pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values)
-	s.assertTidy("Job/up-node-upgrade-restore-vm-node1")
+	s.assertTidy("Job/up-node-upgrade-restore-vm-node1", "ConfigMap/up-stopped-vms")
 }
 
 func TestAWitnessCountsAsANodeButGetsNoReplica(t *testing.T) {

@@ -51,7 +51,7 @@ func (s *scene) assertFullUpgrade(plan *upgradeplan.UpgradePlan) {
 		assert.Equal(t, "node1", plan.Status.SingleNode)
 		assert.Nil(t, plan.Status.ProvisionGeneration)
 	} else {
-		perNode, generation = append(perNode, "skip-multus", "pre-drain", "post-drain"), generation+1
+		perNode, generation = append(perNode, "skip-multus", "unskip-multus", "pre-drain", "post-drain"), generation+1
 		assert.ElementsMatch(t, s.Nodes, seen.Drained)
 		assert.EqualValues(t, generation, *plan.Status.ProvisionGeneration)
 		assert.Equal(t, `"v1.35.2+rke2r1"`, s.Field(simcluster.Provisioning, "spec", "kubernetesVersion"))

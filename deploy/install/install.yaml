@@ -203,6 +203,8 @@ rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [""], resources: [pods, podtemplates, replicationcontrollers], verbs: [list]}
+  # When an Upgrade is deleted, Harvester deletes the StorageClass of its name, so that name is avoided.
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   # The manager writes its own certificate authority into its webhooks.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -253,7 +255,7 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, deletecollection]}
-  - {apiGroups: [harvesterhci.io], resources: [upgrades], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [harvesterhci.io], resources: [upgrades], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [harvesterhci.io], resources: [versions], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,6 +5,8 @@ kind: Addon
 metadata:
   name: upgrade-repo
   namespace: harvester-system
+  # Harvester refuses to delete an Addon that lacks this label.
+  labels: {addon.harvesterhci.io/experimental: "true"}
 spec:
   enabled: true
   repo: http://mirror.example:8080/charts

@@ -35,6 +35,25 @@ func TestReleasedUpgradePlanCarriesOn(t *testing.T) {
 				assert.Equal(t, slices.Compact(slices.Clone(ran)), ran, "a Job ran twice")
 			})
 		}
+		// The released manager made no Upgrade for this profile, so Harvester took the node's drain taint away.
+		t.Run("stuck in pre-drain", func(t *testing.T) {
+			const job = "pre-drain node2"
+			c := newCluster(t)
+			settings := c.settings()
+			c.Follow(jobFate(job, simcluster.Fate{Runs: true}))
+			manager := c.startPlan(released)
+			c.awaitJob(job)
+			manager.Kill()
+
+			c.startManager(tree)
+			c.Eventually(func(t *assert.CollectT) {
+				assert.Len(t, slices.DeleteFunc(c.Observed().Ran(), func(ran string) bool { return ran != job }), 2, "the script must taint its node again")
+				assert.Equal(t, `"Upgrading"`, c.Field("{apiVersion: harvesterhci.io/v1beta1, kind: Upgrade, metadata: {name: up, namespace: harvester-system}}",
+					"metadata", "labels", "harvesterhci.io/upgradeState"))
+			})
+			c.Follow(simcluster.Script{})
+			c.requireUpgraded(settings)
+		})
 		t.Run("after a failure in the node roll", func(t *testing.T) {
 			c := newCluster(t)
 			settings := c.settings()

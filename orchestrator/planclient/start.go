@@ -44,6 +44,7 @@ func (c *Client) DryRun(ctx context.Context, plan *upgradeplan.UpgradePlan, iso 
 	options.Payload = cmp.Or(options.Payload, upgradeplan.PayloadToolkit)
 	release, err := c.readISO(ctx, iso.URL, options.Stream)
 	if _, unusable := errors.AsType[unusableError](err); unusable {
+		verdict.Skipped = append(verdict.Skipped, "version")
 		verdict = verdict.refuse("the ISO cannot be used: " + err.Error())
 	} else if err != nil {
 		verdict.Skipped = append(verdict.Skipped, "iso", "version", "architecture")

@@ -35,6 +35,7 @@ var baseline = healthy(3,
 	// An API server accepts no loopback endpoint. The dialer of reach sends this one to loopback.
 	object("EndpointSlice", "default/kubernetes", "endpoints: [{addresses: [192.0.2.1]}]"),
 	object("Secret", "fleet-local/local-kubeconfig", "data: {value: "+credential+"}"),
+	machinePlan("metadata: {labels: {rke.cattle.io/machine-name: of-node1}, annotations: {rke.cattle.io/join-url: a}}, data: {plan: "+credential+"}"),
 	object("Upgrade", "harvester-system/old", "metadata: {labels: {harvesterhci.io/upgradeState: Succeeded, harvesterhci.io/upgradeCleanup: Succeeded}}"),
 	object("ManagedChart", "fleet-local/harvester", `status: {conditions: [{type: Ready, status: "True"}]}`),
 	object("Bundle", "fleet-local/agent", "spec: {helm: {}}, status: {summary: {desiredReady: 1, ready: 1}}"),
@@ -65,6 +66,9 @@ var baseline = healthy(3,
 
 func setting(name, value string) fakecluster.Object {
 	return object("Setting", name, "value: '"+value+"'")
+}
+func machinePlan(fields string) fakecluster.Object {
+	return object("Secret", "fleet-local/plan-node1", fields)
 }
 func runs(version string) fakecluster.Object { return setting("server-version", version) }
 func vmi(fields string) fakecluster.Object {
@@ -167,6 +171,8 @@ var liveCases = []liveCase{
 	when("nodes-ready", "not ready", fail, "node2", "not ready", object("Node", "node2", notReady("KubeletNotReady"))),
 	when("nodes-ready", "none is ready", fail, "node1", "not ready", object("Node", "node1", notReady("KubeletNotReady")), noNode2, noNode3).from(goodMirror),
 	when("nodes-ready", "no nodes", fail, "", "no nodes", object("Node", "node1", gone), noNode2, noNode3),
+	when("drain-requests", "a request", fail, "fleet-local/plan-node1", "has rke.cattle.io/post-drain", machinePlan("metadata: {annotations: {rke.cattle.io/post-drain: '{}'}}")),
+	when("drain-requests", "an old answer", fail, "fleet-local/plan-node1", "has harvesterhci.io/pre-hook", machinePlan("metadata: {annotations: {harvesterhci.io/pre-hook: '{}'}}")),
 	when("nodes-schedulable", "cordoned", fail, "node2", "uncordon", object("Node", "node2", "spec: {unschedulable: true}")),
 	when("nodes-managed", "not managed", fail, "node2", "harvesterhci.io/managed", object("Node", "node2", `metadata: {labels: {harvesterhci.io/managed: "false"}}`)),
 	when("harvester-cluster", "no managed node", fail, "", "no node has", object("Node", "node1", `metadata: {labels: {harvesterhci.io/managed: "false"}}`), noNode2, noNode3),

@@ -18,7 +18,7 @@ import (
 
 const (
 	healthIDs = "nodes-ready nodes-schedulable nodes-managed provisioning-cluster capi-cluster machines-running machines-have-nodes machine-count " +
-		"nodes-have-machines volumes-degraded single-replica-attached single-replica-detached backups backup-schedules " +
+		"nodes-have-machines drain-requests volumes-degraded single-replica-attached single-replica-detached backups backup-schedules " +
 		"vm-migration vm-hotplug managed-charts addons"
 	prerequisiteIDs = "version harvester-cluster certificates disk"
 )

@@ -18,6 +18,7 @@ const (
 	AnnotationSkipDetachedVolume = Prefix + "skip-single-replica-detached-vol"
 	AnnotationAllowDeletion      = Prefix + "allow-deletion"
 	AnnotationSkipDiskCheck      = Prefix + "skip-garbage-collection-threshold-check"
+	AnnotationSkipRebootCheck    = Prefix + "skip-reboot-check"
 	AnnotationMinCertDays        = Prefix + "min-certs-expiration-in-day"
 	AnnotationToolkitImage       = Prefix + "upgrade-toolkit-image"
 	AnnotationISOSource          = Prefix + "iso-source"

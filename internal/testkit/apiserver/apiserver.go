@@ -67,6 +67,9 @@ func (s *Server) Start() error {
 	return s.installRBAC()
 }
 
+// AdminKubeconfig is AdminConfig as the content of a kubeconfig file.
+func (s *Server) AdminKubeconfig() []byte { return s.env.KubeConfig }
+
 // Stop stops whatever Start has started.
 func (s *Server) Stop() error {
 	if s.env == nil {

@@ -1,8 +1,8 @@
 //go:build integration || bench || cluster
 
-// Package standin stands in for Rancher's planner and Harvester's image importer, which cannot
-// run in a test. Both simcluster and the cluster suite use it. It follows upstream's source and
-// shares no code or constant with the manager, so that a mistake there is not repeated here.
+// Package standin stands in for the controllers of Harvester, Rancher, Fleet and KubeVirt. Both
+// simcluster and the cluster suite use it. It follows upstream's source and shares no code or
+// constant with the manager, so that a mistake there is not repeated here.
 package standin
 
 import (
@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -25,6 +26,11 @@ const (
 	FleetNamespace     = "fleet-local"
 )
 
+const (
+	harvesterAPI = "harvesterhci.io/v1beta1"
+	chartAPI     = "management.cattle.io/v3"
+)
+
 // Object returns an empty object of a kind that has no Go type here.
 func Object(apiVersion, kind, namespace, name string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
@@ -33,6 +39,15 @@ func Object(apiVersion, kind, namespace, name string) *unstructured.Unstructured
 	object.SetNamespace(namespace)
 	object.SetName(name)
 	return object
+}
+
+// list returns the objects of a kind, in all namespaces, that match a label selector.
+func list(ctx context.Context, reader client.Reader, apiVersion, kind, selector string) ([]unstructured.Unstructured, error) {
+	objects := &unstructured.UnstructuredList{}
+	objects.SetAPIVersion(apiVersion)
+	objects.SetKind(kind + "List")
+	err := reader.List(ctx, objects, &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: selector}})
+	return objects.Items, err
 }
 
 // Text returns the string at a path of an object, or "" if there is none.

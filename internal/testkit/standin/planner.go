@@ -73,8 +73,12 @@ type Nodes interface {
 	Restarted(Restart)
 }
 
-// Planner stands in for Rancher's planner. Each time the Cluster's Rollout changes, it takes
-// the nodes through the drain handshake one at a time.
+// LabelRealDrain, on a machine-plan Secret, says that Rancher's own machine-drain controller runs.
+// The Planner then only asks for the drain and the uncordon.
+const LabelRealDrain = "standin.test/real-drain"
+
+// Planner stands in for Rancher's planner, and follows its pkg/capr/planner/drain.go. Each time
+// the Cluster's Rollout changes, it has the nodes drained and restarted one at a time.
 type Planner struct {
 	// Reader may be a cache.
 	Reader client.Reader
@@ -87,6 +91,8 @@ type Planner struct {
 	Rollout Rollout
 
 	queue []string
+	// restarted says that the first node of the queue has been drained and restarted.
+	restarted bool
 }
 
 // Step makes the planner's next move, if it has one, and reports whether it wrote a Secret.
@@ -118,7 +124,7 @@ func (p *Planner) Step(ctx context.Context) (wrote bool, err error) {
 		for _, node := range p.queue {
 			p.Nodes.Restarted(Restart{Node: node})
 		}
-		p.queue = nil
+		p.queue, p.restarted = nil, false
 		return false, nil
 	}
 	return p.stepNode(ctx, p.queue[0], options, string(token))
@@ -130,9 +136,24 @@ func (p *Planner) stepNode(ctx context.Context, node string, options DrainOption
 		return false, err
 	}
 	secret = secret.DeepCopy()
-	changed, err := p.advance(ctx, node, &secret.ObjectMeta, options, token)
-	if err != nil || !changed {
-		return false, err
+	annotations, restarted := secret.Annotations, p.restarted
+	switch {
+	case restarted && annotations[drainOptionsKey] == "":
+		hooked := slices.Contains(options.PreDrainHooks, managerPreHook) && slices.Contains(options.PostDrainHooks, managerPostHook)
+		p.Nodes.Restarted(Restart{Node: node, Drained: hooked})
+		p.queue, p.restarted = p.queue[1:], false
+		return p.Step(ctx)
+	case !restarted && annotations[drainOptionsKey] != token:
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, drainOptionsKey, token)
+	case !restarted && annotations[drainDoneKey] == token:
+		annotations[uncordonKey], restarted = token, true
+	case secret.Labels[LabelRealDrain] != "":
+		return false, nil
+	default:
+		drain := machineDrain{nodes: p.Nodes, node: node, last: len(p.queue) == 1, annotations: annotations}
+		if changed, err := drain.advance(ctx); err != nil || !changed {
+			return false, err
+		}
 	}
 	if err := p.Writer.Update(ctx, secret); apierrors.IsConflict(err) {
 		// The Secret that was read is out of date. The next step reads it again.
@@ -140,48 +161,6 @@ func (p *Planner) stepNode(ctx context.Context, node string, options DrainOption
 	} else if err != nil {
 		return false, err
 	}
-	if finished := secret.Annotations[preDrainKey] == ""; finished {
-		hooked := slices.Contains(options.PreDrainHooks, managerPreHook) && slices.Contains(options.PostDrainHooks, managerPostHook)
-		p.Nodes.Restarted(Restart{Node: node, Drained: hooked})
-		p.queue = p.queue[1:]
-	}
+	p.restarted = restarted
 	return true, nil
-}
-
-// advance does the next step of the handshake and records it in the Secret's annotations.
-func (p *Planner) advance(ctx context.Context, node string, secret *metav1.ObjectMeta, options DrainOptions, token string) (changed bool, err error) {
-	annotate := func(value string, keys ...string) {
-		for _, key := range keys {
-			metav1.SetMetaDataAnnotation(secret, key, value)
-		}
-	}
-	// A hook is answered when its annotation equals the token byte for byte.
-	unanswered := func(hook Hook) bool { return secret.Annotations[hook.Annotation] != token }
-
-	switch {
-	case secret.Annotations[preDrainKey] == "":
-		annotate(token, drainOptionsKey, preDrainKey)
-		return true, p.Nodes.Cordon(ctx, node)
-	case slices.ContainsFunc(options.PreDrainHooks, unanswered):
-		return false, nil
-	case secret.Annotations[postDrainKey] == "":
-		if failure := p.Nodes.Drain(ctx, node, options); failure != nil {
-			changed = secret.Annotations[drainErrorKey] != failure.Error()
-			annotate(failure.Error(), drainErrorKey)
-			return changed, nil
-		}
-		delete(secret.Annotations, drainErrorKey)
-		annotate(token, drainDoneKey, uncordonKey, postDrainKey)
-		return true, nil
-	case slices.ContainsFunc(options.PostDrainHooks, unanswered):
-		return false, nil
-	default:
-		for _, key := range []string{drainOptionsKey, preDrainKey, drainDoneKey, uncordonKey, postDrainKey} {
-			delete(secret.Annotations, key)
-		}
-		for _, hook := range slices.Concat(options.PreDrainHooks, options.PostDrainHooks) {
-			delete(secret.Annotations, hook.Annotation)
-		}
-		return p.Nodes.Uncordon(ctx, node, len(p.queue) == 1)
-	}
 }

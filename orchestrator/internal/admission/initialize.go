@@ -11,8 +11,20 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-// oldestForToolkit is the first release that the toolkit's scripts can upgrade.
-const oldestForToolkit = "v1.7.1"
+// oldestCluster is the first release that the toolkit's scripts can upgrade. It is also the first whose
+// webhook admits a volume of the class longhorn-static, which a downloaded ISO needs.
+const oldestCluster = "v1.7.1"
+
+// whyOldestCluster says why the plan needs oldestCluster, and what to do. It returns "" if the plan does not.
+func whyOldestCluster(plan *upgradeplan.UpgradePlan, options upgradeplan.Options) string {
+	switch {
+	case options.Payload == upgradeplan.PayloadToolkit && !plan.Spec.Forced():
+		return "the toolkit payload needs " + oldestCluster + " or later; use Harvester's built-in upgrade to get there"
+	case !options.Stream && plan.Spec.ImageName() == "":
+		return "Harvester refuses the volume for the ISO before " + oldestCluster + "; stream the ISO, or use Harvester's built-in upgrade to get there"
+	}
+	return ""
+}
 
 // Findings is what the checks learned about a cluster that passed them.
 type Findings struct {
@@ -38,8 +50,9 @@ type Findings struct {
 // nil if the ISO has not been read yet.
 func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.UpgradePlan, options upgradeplan.Options, release *api.Release) (Findings, error) {
 	required := preflight.Options{MinCertDays: options.MinCertDays, SkipDisk: options.SkipDiskCheck, Release: release, Force: plan.Spec.Forced()}
-	if options.Payload == upgradeplan.PayloadToolkit && !plan.Spec.Forced() {
-		required.MinVersion = oldestForToolkit
+	whyOldest := whyOldestCluster(plan, options)
+	if whyOldest != "" {
+		required.MinVersion = oldestCluster
 	}
 	report := preflight.Run(ctx, cluster, required, preflight.Prerequisites)
 	findings := Findings{Checks: report.Checks, Version: report.Version, Thresholds: report.ImageGCThresholds}
@@ -48,7 +61,7 @@ func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.U
 		case check.Err != nil:
 			return findings, check.Err
 		case check.Result == preflight.Fail:
-			return findings, planFailure(check, report.Version, required.MinVersion)
+			return findings, planFailure(check, report.Version, whyOldest)
 		case check.Result == preflight.Warn && len(check.Details) == 0:
 			findings.Partial = append(findings.Partial, check)
 		case check.Result == preflight.Warn:
@@ -65,11 +78,10 @@ func Inspect(ctx context.Context, cluster preflight.Cluster, plan *upgradeplan.U
 }
 
 // planFailure gives a failed check the reason under which the plan reports it.
-func planFailure(check preflight.Check, clusterVersion, minimum string) error {
+func planFailure(check preflight.Check, clusterVersion, whyOldest string) error {
 	switch {
-	case check.ID == "version" && minimum != "" && metadata.CompareVersions(clusterVersion, minimum) < 0:
-		return upgradeplan.NotEligible.Errorf("the cluster runs %s, and the toolkit payload needs %s or later; use Harvester's built-in upgrade to get there",
-			clusterVersion, oldestForToolkit)
+	case check.ID == "version" && whyOldest != "" && metadata.CompareVersions(clusterVersion, oldestCluster) < 0:
+		return upgradeplan.NotEligible.Errorf("the cluster runs %s, and %s", clusterVersion, whyOldest)
 	case check.ID == "version", check.ID == "architecture":
 		return upgradeplan.NotEligible.Errorf("%s", check)
 	case check.ID == "certificates":

@@ -28,9 +28,6 @@ func inspect(t *testing.T, objects []fakecluster.Object, planFields ...string) (
 func TestInspectFindings(t *testing.T) {
 	findings, err := inspect(t, fakecluster.Healthy(2))
 	require.NoError(t, err)
-	require.Len(t, findings.Skipped, 1)
-	assert.Equal(t, "version", findings.Skipped[0].ID)
-	findings.Skipped = nil
 	assert.Len(t, findings.Checks, 4)
 	findings.Checks = nil
 	assert.Equal(t, Findings{
@@ -48,6 +45,10 @@ func TestInspectErrors(t *testing.T) {
 		return append(fakecluster.Healthy(nodes), object("Setting", "server-version", "value: v1.7.0"))
 	}
 	toolkit := annotated(upgradeplan.AnnotationPayload, "toolkit")
+	streamed := func(payload string) string {
+		return "metadata: {annotations: {" + upgradeplan.AnnotationISOSource + ": stream, " + upgradeplan.AnnotationPayload + ": " + payload + "}}"
+	}
+	const noVolume = "^NotEligible: the cluster runs v1.7.0, and Harvester refuses the volume for the ISO before v1.7.1"
 	const tooOld = "^NotEligible: the cluster runs v1.7.0, and the toolkit payload needs v1.7.1 or later"
 	for _, c := range []struct {
 		name    string
@@ -58,8 +59,11 @@ func TestInspectErrors(t *testing.T) {
 		final bool
 	}{
 		{"too old for the toolkit", old(1), toolkit, tooOld, true},
-		{"too old, but forced", old(1), toolkit + ", spec: {force: true}", "", false},
-		{"old, with the ISO's payload", old(1), annotated(upgradeplan.AnnotationPayload, "iso"), "", false},
+		{"too old for the toolkit, but forced", old(1), streamed("toolkit") + ", spec: {force: true}", "", false},
+		{"too old for a volume", old(1), annotated(upgradeplan.AnnotationPayload, "iso"), noVolume, true},
+		{"too old for a volume, even if forced", old(1), toolkit + ", spec: {force: true}", noVolume, true},
+		{"old, with a streamed ISO", old(1), streamed("iso"), "", false},
+		{"old, with a volume that exists", old(1), annotated(upgradeplan.AnnotationPayload, "iso") + ", spec: {image: uploaded}", "", false},
 		{"no managed node", fakecluster.Healthy(0), "", "^InvalidPlan: no node has the label", true},
 		{"expiring certificate", fakecluster.Healthy(1), annotated(upgradeplan.AnnotationMinCertDays, "31"),
 			"^CertificatesExpiring: .*in less than 31 days; rotate the RKE2 certificates first$", true},

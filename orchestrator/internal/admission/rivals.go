@@ -33,13 +33,14 @@ func Rivals(ctx context.Context, reader client.Reader, plan *upgradeplan.Upgrade
 	for _, upgrade := range upgrades {
 		owner := types.UID(upgrade.Annotations[manifests.AnnotationPlanUID])
 		switch {
-		case !upgrade.Busy():
-		case owner != "" && upgrade.DeletionTimestamp == nil:
+		case upgrade.DeletionTimestamp != nil:
+			rivals = append(rivals, fmt.Sprintf("the Upgrade %s is being deleted, and Harvester would remove a new plan's drain hooks with it; wait until it is gone", upgrade.Name))
+		case owner != "":
 			// A plan created this Upgrade. If that plan still exists, the loop above has judged it.
 			if !slices.ContainsFunc(plans.Items, func(other upgradeplan.UpgradePlan) bool { return other.UID == owner }) {
 				rivals = append(rivals, fmt.Sprintf("Upgrade %s was left by a plan that was given up in the middle of the node roll; deleting it makes Rancher restart the remaining nodes without draining them, so stop their VMs first", upgrade.Name))
 			}
-		default:
+		case upgrade.Busy():
 			rivals = append(rivals, fmt.Sprintf("the built-in Upgrade %s is running or cleaning up; wait until it ends", upgrade.Name))
 		}
 	}

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -13,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -76,8 +79,14 @@ func (w webhooks) validateBuiltInUpgrade(ctx context.Context, request admission.
 	if err := w.reader.List(ctx, &plans); err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
+	var created harvester.Object
+	if request.Operation == admissionv1.Create {
+		if err := json.Unmarshal(request.Object.Raw, &created); err != nil {
+			return admission.Errored(http.StatusBadRequest, err)
+		}
+	}
 	for _, plan := range plans.Items {
-		ownInertUpgrade := request.Name == plan.Name && plan.Annotations[upgradeplan.AnnotationPayload] == string(upgradeplan.PayloadISO)
+		ownInertUpgrade := created.Annotations[manifests.AnnotationPlanUID] == string(plan.UID)
 		switch {
 		case request.Operation == admissionv1.Create && plan.Status.HoldsCluster() && !ownInertUpgrade:
 			return admission.Denied(fmt.Sprintf("UpgradePlan %s is upgrading this cluster; wait until it ends", plan.Name))

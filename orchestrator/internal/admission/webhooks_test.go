@@ -65,21 +65,21 @@ func TestValidateDelete(t *testing.T) {
 }
 
 func TestValidateBuiltInUpgrade(t *testing.T) {
-	isoPayload := annotated(upgradeplan.AnnotationPayload, "iso") + ", "
 	for _, c := range []struct {
-		name, plan, upgrade  string
+		// owner is the UID of the plan that the Upgrade names.
+		name, plan, owner    string
 		mayCreate, mayDelete bool
 	}{
-		{"after a plan", succeeded, "hvst", true, true},
-		{"beside a running plan", running(upgradeplan.ImagePreloading), "hvst", false, true},
-		{"beside a halted plan", halted, "hvst", false, false},
-		{"the plan's own Upgrade", isoPayload + running(upgradeplan.ImagePreloading), "up", true, true},
-		{"another Upgrade than the plan's own", isoPayload + running(upgradeplan.ImagePreloading), "hvst", false, true},
-		{"the name of a plan that has no Upgrade", running(upgradeplan.ImagePreloading), "up", false, true},
+		{"after a plan", succeeded, "", true, true},
+		{"beside a running plan", running(upgradeplan.ImagePreloading), "", false, true},
+		{"beside a halted plan", halted, "", false, false},
+		{"the plan's own Upgrade", running(upgradeplan.ImagePreloading), "uid", true, true},
+		{"another plan's Upgrade", running(upgradeplan.ImagePreloading), "other", false, true},
 	} {
-		hooks := webhooks{newCluster(t, object("UpgradePlan", "up", c.plan))}
+		hooks := webhooks{newCluster(t, object("UpgradePlan", "up", "metadata: {uid: uid}, "+c.plan))}
 		for operation, allowed := range map[admissionv1.Operation]bool{admissionv1.Create: c.mayCreate, admissionv1.Delete: c.mayDelete} {
-			request := admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{Name: c.upgrade, Operation: operation}}
+			request := admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{Name: "up", Operation: operation}}
+			request.Object.Raw = []byte(`{"metadata": {"annotations": {"management.harvesterhci.io/upgrade-plan-uid": "` + c.owner + `"}}}`)
 			assert.Equal(t, allowed, hooks.validateBuiltInUpgrade(t.Context(), request).Allowed, "%s %s", operation, c.name)
 		}
 	}

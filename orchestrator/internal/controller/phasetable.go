@@ -19,7 +19,7 @@ type work func(context.Context) error
 type actions struct {
 	start, initialize, createInertUpgrade, downloadISO, createRepo, populateMetadata work
 	preloadImages, upgradeCluster, upgradeNodes, awaitLastNode, cleanUpImages        work
-	checkInertUpgrade, restoreHooks, resetFailedScripts, tearDown                    work
+	checkInertUpgrade, endInertUpgrade, restoreHooks, resetFailedScripts, tearDown   work
 }
 
 // transition is the work of one phase, if it has any, and the phase that follows.
@@ -62,7 +62,10 @@ func advance(ctx context.Context, state *planstate.State, do actions) error {
 	case status.Halted():
 		// Teardown would let Rancher restart the remaining nodes without draining them.
 		state.Enter(ctx, upgradeplan.Failed)
-		return do.restoreHooks(ctx)
+		if err := do.restoreHooks(ctx); err != nil {
+			return err
+		}
+		return do.endInertUpgrade(ctx)
 	case status.CurrentPhase.Terminal():
 		return removeFinalizer(ctx, state)
 	case status.HasFailed():

@@ -58,7 +58,7 @@ func (r recorder) reconcile() (string, error) {
 		downloadISO: named("downloadISO"), createRepo: named("createRepo"), populateMetadata: named("populateMetadata"),
 		preloadImages: named("preloadImages"), upgradeCluster: named("upgradeCluster"), upgradeNodes: named("upgradeNodes"),
 		awaitLastNode: named("awaitLastNode"), cleanUpImages: named("cleanUpImages"), checkInertUpgrade: named("check"),
-		restoreHooks: named("restoreHooks"), resetFailedScripts: named("resetFailedScripts"), tearDown: named("tearDown"),
+		endInertUpgrade: named("endInertUpgrade"), restoreHooks: named("restoreHooks"), resetFailedScripts: named("resetFailedScripts"), tearDown: named("tearDown"),
 	}))
 	return strings.Join(ran, " "), err
 }
@@ -137,8 +137,8 @@ func TestNoWorkRunsOnAPlanThatCannotBeTrusted(t *testing.T) {
 
 func TestAHaltedPlanIsNotTornDownAndCanResume(t *testing.T) {
 	r := newRecorder(t, halted())
-	r.expect("restoreHooks", "Failed")
-	plan := r.expect("restoreHooks", "Failed")
+	r.expect("restoreHooks endInertUpgrade", "Failed")
+	plan := r.expect("restoreHooks endInertUpgrade", "Failed")
 	assert.NotEmpty(t, plan.Finalizers)
 
 	plan.Annotations[upgradeplan.AnnotationResume] = "true"

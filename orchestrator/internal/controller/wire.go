@@ -35,7 +35,7 @@ func (r *reconciler) wire(state *planstate.State, recorder *record.Recorder, nod
 	preparation := roll.Preparation{State: state, Settings: overrides, Runner: runner, Build: build.Jobs(), Nodes: nodes.Names()}
 	nodeRoll := roll.Roll{State: state, Nodes: nodes, Preparation: preparation, Cluster: cluster, Drains: drains, Scripts: scripts}
 
-	inertUpgrade := phases.InertUpgrade{Client: live, Cache: cache, State: state, Build: build}
+	inertUpgrade := phases.InertUpgrade{Client: live, Cache: cache, State: state, Nodes: nodes, Build: build, RepairRoll: nodeRoll.Repair}
 	clusterUpgrade := phases.ClusterUpgrade{Client: live, State: state, Build: build, Settings: overrides, Runner: runner, Progress: progress}
 	teardown := phases.Teardown{
 		Client: live, Cache: cache, State: state, Recorder: recorder, Nodes: nodes, Build: build, Runner: runner,
@@ -63,6 +63,7 @@ func (r *reconciler) wire(state *planstate.State, recorder *record.Recorder, nod
 		awaitLastNode:      drains.AwaitLastNode,
 		cleanUpImages:      phases.ImageCleanup{Client: live, State: state, Nodes: nodes, Build: build, Runner: runner, Progress: progress}.Run,
 		checkInertUpgrade:  inertUpgrade.Check,
+		endInertUpgrade:    inertUpgrade.End,
 		restoreHooks:       cluster.RestoreHooks,
 		resetFailedScripts: resetFailedScripts,
 		tearDown:           teardown.Run,

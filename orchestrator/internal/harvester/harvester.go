@@ -14,9 +14,19 @@ const (
 	LabelUpgradeCleanup = "harvesterhci.io/upgradeCleanup"
 	// LabelLatestUpgrade marks the Upgrade that Harvester's own controller drives.
 	LabelLatestUpgrade = "harvesterhci.io/latestUpgrade"
+	// AnnotationUpdateMethods holds, as JSON, the workloadUpdateMethods that Harvester gives KubeVirt
+	// when the Upgrade is deleted. Without it Harvester chooses LiveMigrate.
+	AnnotationUpdateMethods = "harvesterhci.io/kubevirt-workload-update-methods"
 	// AnnotationUpgradeImage, when "True", makes Harvester store an image in a volume that several
 	// pods can mount.
 	AnnotationUpgradeImage = "harvesterhci.io/os-upgrade-image"
+)
+
+// Values of LabelUpgradeState. Harvester takes any but the last two for a running upgrade.
+const (
+	UpgradeRunning   = "Upgrading"
+	UpgradeSucceeded = "Succeeded"
+	UpgradeFailed    = "Failed"
 )
 
 // Condition is a condition as Harvester and Rancher write them.
@@ -102,7 +112,7 @@ func (u Upgrade) Busy() bool { return u.Running() || u.CleaningUp() }
 // Running reports whether the Upgrade has neither succeeded nor failed.
 func (u Upgrade) Running() bool {
 	state := u.Labels[LabelUpgradeState]
-	return state != "Succeeded" && state != "Failed"
+	return state != UpgradeSucceeded && state != UpgradeFailed
 }
 
 // CleaningUp reports whether Harvester has yet to remove what the Upgrade created.

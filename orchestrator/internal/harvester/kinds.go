@@ -58,6 +58,7 @@ var (
 	VMs              = kind[VM]("kubevirt.io/v1", "VirtualMachine", "")
 	VMIs             = kind[VMI]("kubevirt.io/v1", "VirtualMachineInstance", "")
 
+	StorageClasses       = kind[Object]("storage.k8s.io/v1", "StorageClass", "")
 	CAPIClusters         = kind[CAPICluster]("cluster.x-k8s.io/v1beta2", "Cluster", FleetNamespace)
 	LegacyCAPIClusters   = kind[CAPICluster]("cluster.x-k8s.io/v1beta1", "Cluster", FleetNamespace)
 	Bundles              = kind[Bundle]("fleet.cattle.io/v1alpha1", "Bundle", "")

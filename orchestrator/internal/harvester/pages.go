@@ -22,15 +22,22 @@ func ReadPods(ctx context.Context, reader client.Reader) ([]corev1.Pod, error) {
 	return readPages[corev1.Pod](ctx, reader, "pods", &corev1.PodList{})
 }
 
+// ReadMachinePlans returns the metadata of the Secrets through which Rancher drives the machines.
+// Their data, which holds the cluster's tokens, never leaves the API server. The reader must not be a cache.
+func ReadMachinePlans(ctx context.Context, reader client.Reader) ([]metav1.PartialObjectMetadata, error) {
+	empty := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	return readPages[metav1.PartialObjectMetadata](ctx, reader, "the machines' Secrets", empty, client.InNamespace(FleetNamespace), client.HasLabels{LabelMachineName})
+}
+
 // readPages lists a built-in kind through its Go type, which travels as protobuf and so decodes
 // faster than the JSON that Kind.Each reads.
 func readPages[T any, P interface {
 	*T
 	client.Object
-}](ctx context.Context, reader client.Reader, plural string, empty client.ObjectList) ([]T, error) {
+}](ctx context.Context, reader client.Reader, plural string, empty client.ObjectList, only ...client.ListOption) ([]T, error) {
 	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page := empty.DeepCopyObject().(client.ObjectList)
-		return page, reader.List(ctx, page, client.Limit(options.Limit), client.Continue(options.Continue))
+		return page, reader.List(ctx, page, append(only, client.Limit(options.Limit), client.Continue(options.Continue))...)
 	}}
 	var all []T
 	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {

@@ -14,6 +14,7 @@ const LocalCluster = "local"
 const (
 	MachinePlanSecretType = "rke.cattle.io/machine-plan" //nolint:gosec // This is the name of a type, not a credential.
 	LabelMachineName      = "rke.cattle.io/machine-name"
+	AnnotationDrain       = "rke.cattle.io/drain-options"
 	AnnotationPreDrain    = "rke.cattle.io/pre-drain"
 	AnnotationPostDrain   = "rke.cattle.io/post-drain"
 	AnnotationDrainError  = "rke.cattle.io/drain-error"
@@ -131,5 +132,12 @@ type ManagedChart struct {
 	} `json:"spec"`
 	Status struct {
 		Conditions Conditions `json:"conditions"`
+		// The other fields are copied from the chart's Bundle, so ObservedGeneration cannot be
+		// compared with the chart's own generation.
+		ObservedGeneration int64 `json:"observedGeneration"`
+		Unavailable        int   `json:"unavailable"`
+		Summary            struct {
+			Ready int `json:"ready"`
+		} `json:"summary"`
 	} `json:"status"`
 }

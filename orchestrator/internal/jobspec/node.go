@@ -10,12 +10,13 @@ import (
 
 // The types of the node Jobs that this package builds.
 const (
-	DiskCheck  Type = "disk-check"
-	Preload    Type = "image-preload"
-	Audit      Type = "image-audit"
-	SkipMultus Type = "skip-multus"
-	Cleanup    Type = "image-cleanup"
-	Teardown   Type = "teardown"
+	DiskCheck    Type = "disk-check"
+	Preload      Type = "image-preload"
+	Audit        Type = "image-audit"
+	SkipMultus   Type = "skip-multus"
+	UnskipMultus Type = "unskip-multus"
+	Cleanup      Type = "image-cleanup"
+	Teardown     Type = "teardown"
 )
 
 // The keys of the ConfigMap that CleanupJob reads.
@@ -94,6 +95,11 @@ func (b Builder) AuditJob(node string, scope AuditScope) *batchv1.Job {
 // SkipMultusJob keeps RKE2 from redeploying Multus while the nodes restart.
 func (b Builder) SkipMultusJob(node string) *batchv1.Job {
 	return b.sequenceJob(SkipMultus, node, b.multusSkipFile("create"))
+}
+
+// UnskipMultusJob lets RKE2 deploy the new Multus.
+func (b Builder) UnskipMultusJob(node string) *batchv1.Job {
+	return b.sequenceJob(UnskipMultus, node, b.multusSkipFile("remove"))
 }
 
 // CleanupJob removes the previous release's images, as the named ConfigMap lists them. It

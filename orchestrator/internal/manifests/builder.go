@@ -40,6 +40,17 @@ func (b Builder) CleanupConfigMap(list string) *corev1.ConfigMap {
 // CleanupConfigMapName is the name of CleanupConfigMap.
 func (b Builder) CleanupConfigMapName() string { return kube.Name(b.Plan.Name, "cleanup") }
 
+// StoppedVMsConfigMap is where the plan keeps, by node, the VMs that any attempt of a script has stopped.
+func (b Builder) StoppedVMsConfigMap() *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: b.meta(kube.Name(b.Plan.Name, "stopped-vms"), ComponentNodeUpgrade)}
+}
+
+// RestoreVMConfigMap is where the payload lists, by node, the VMs that its latest attempt has
+// stopped. RestoreVMJob starts those. The payload normally creates it.
+func (b Builder) RestoreVMConfigMap() *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: b.meta(kube.Name(b.Plan.Name, "restore-vm"), ComponentNodeUpgrade)}
+}
+
 func (b Builder) meta(name, component string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: name, Namespace: harvester.Namespace, Labels: b.Labels(component),

@@ -37,18 +37,19 @@ const (
 
 // components lists a plan's Jobs in the order in which they run.
 var components = map[jobspec.Type]string{
-	Checksum:           ComponentISO,
-	jobspec.DiskCheck:  ComponentImagePreload,
-	jobspec.Preload:    ComponentImagePreload,
-	jobspec.Audit:      ComponentImagePreload,
-	ClusterUpgrade:     ComponentClusterUpgrade,
-	jobspec.SkipMultus: ComponentNodeUpgrade,
-	PreDrain:           ComponentNodeUpgrade,
-	PostDrain:          ComponentNodeUpgrade,
-	SingleNode:         ComponentNodeUpgrade,
-	RestoreVM:          ComponentNodeUpgrade,
-	jobspec.Cleanup:    ComponentImageCleanup,
-	jobspec.Teardown:   ComponentTeardown,
+	Checksum:             ComponentISO,
+	jobspec.DiskCheck:    ComponentImagePreload,
+	jobspec.Preload:      ComponentImagePreload,
+	jobspec.Audit:        ComponentImagePreload,
+	ClusterUpgrade:       ComponentClusterUpgrade,
+	jobspec.SkipMultus:   ComponentNodeUpgrade,
+	PreDrain:             ComponentNodeUpgrade,
+	PostDrain:            ComponentNodeUpgrade,
+	SingleNode:           ComponentNodeUpgrade,
+	RestoreVM:            ComponentNodeUpgrade,
+	jobspec.UnskipMultus: ComponentImageCleanup,
+	jobspec.Cleanup:      ComponentImageCleanup,
+	jobspec.Teardown:     ComponentTeardown,
 }
 
 // Labels selects the plan's objects of one component.

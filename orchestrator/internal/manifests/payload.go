@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"cmp"
+	_ "embed"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,9 @@ const AnnotationPlanUID = upgradeplan.Prefix + "upgrade-plan-uid"
 // applyContainer must keep this name. A systemd unit on the host looks the container up by
 // it, and reboots the node once the container has exited with code 0.
 const applyContainer = "apply"
+
+//go:embed rebootcheck.sh
+var rebootCheck string
 
 // profile is what differs between the two payload images.
 type profile struct {
@@ -49,9 +53,13 @@ func (b Builder) payloadContainer(name, program string, args ...string) corev1.C
 }
 
 // AuditJob proves that the node can run the payload image and ours by running both, and pins
-// them. After a preload it also checks that the node has every image of the release.
+// them. It checks that the payload would reboot the node, and after a preload also that the node
+// has every image of the release.
 func (b Builder) AuditJob(node string, preloaded bool) *batchv1.Job {
-	probe := b.payloadContainer("payload", "sh", "-c", "true")
+	probe := b.payloadContainer("payload", "sh", "-c", rebootCheck, "reboot-check", harvester.Namespace, applyContainer, upgradeplan.AnnotationSkipRebootCheck)
+	if b.Plan.Marked(upgradeplan.AnnotationSkipRebootCheck) {
+		probe.Args = []string{"-c", "true"}
+	}
 	return b.Jobs().AuditJob(node, jobspec.AuditScope{Probes: []corev1.Container{probe}, Release: preloaded})
 }
 
@@ -85,14 +93,14 @@ func (b Builder) RestoreVMJob(node string) *batchv1.Job {
 	return b.Jobs().Job(RestoreVM, node, corev1.PodSpec{NodeName: node, Containers: []corev1.Container{container}})
 }
 
-// InertUpgrade is the Upgrade that the ISO's scripts read. Its labels and conditions make
+// InertUpgrade is the Upgrade that tells Harvester that an upgrade is running. Its labels and conditions make
 // Harvester's own controller ignore it. It has no owner reference, because the garbage
 // collector must never delete it: Harvester removes the drain hooks when an Upgrade goes.
-func (b Builder) InertUpgrade() *harvester.Upgrade {
+func (b Builder) InertUpgrade(name string) *harvester.Upgrade {
 	upgrade := &harvester.Upgrade{}
-	upgrade.Name = b.Plan.Name
+	upgrade.Name = name
 	upgrade.Labels = b.Labels(ComponentClusterUpgrade)
-	upgrade.Labels[harvester.LabelUpgradeState] = "Upgrading"
+	upgrade.Labels[harvester.LabelUpgradeState] = harvester.UpgradeRunning
 	upgrade.Annotations = map[string]string{
 		"harvesterhci.io/skipWebhook": "true", "harvesterhci.io/skip-version-check": "true", AnnotationPlanUID: string(b.Plan.UID),
 	}

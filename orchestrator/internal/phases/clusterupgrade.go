@@ -2,6 +2,8 @@ package phases
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -12,6 +14,9 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/settings"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
+
+// chartPatience is how long Fleet may take to deploy a change of the harvester chart's values.
+const chartPatience = 30 * time.Minute
 
 // pausedByScript lists the ManagedCharts that the cluster script pauses while it works.
 var pausedByScript = []string{"harvester", "harvester-crd", "rancher-monitoring-crd", "rancher-logging-crd"}
@@ -30,7 +35,7 @@ type ClusterUpgrade struct {
 func (c ClusterUpgrade) Run(ctx context.Context) error {
 	// The ISO's script stops the updates itself. The toolkit's does not.
 	if c.State.Checkpoint.Payload == upgradeplan.PayloadToolkit {
-		if err := c.Settings.StopWorkloadUpdates(ctx); err != nil {
+		if err := c.stopWorkloadUpdates(ctx); err != nil {
 			return err
 		}
 	}
@@ -54,6 +59,24 @@ func (c ClusterUpgrade) Run(ctx context.Context) error {
 		}
 	}
 	return planstate.WaitFor("%s", c.Progress.Describe(run, "the cluster upgrade script"))
+}
+
+// stopWorkloadUpdates acts only until the script has started, because the script changes the same chart.
+func (c ClusterUpgrade) stopWorkloadUpdates(ctx context.Context) error {
+	if run, err := c.Runner.Find(ctx, c.Build.JobName(manifests.ClusterUpgrade, "")); err != nil || run.Job != nil {
+		return err
+	}
+	err := c.Settings.StopWorkloadUpdates(ctx)
+	if wait, waits := errors.AsType[planstate.Waiting](err); waits && timeInPhase(c.State) > chartPatience {
+		return upgradeplan.ClusterUpgradeFailed.Errorf("waited %s for %s; nothing has been upgraded, so repair that chart and create a new plan", chartPatience, string(wait))
+	}
+	return err
+}
+
+// timeInPhase is the time since the plan entered its current phase.
+func timeInPhase(state *planstate.State) time.Duration {
+	history := state.Plan.Status.PhaseTransitionTimestamps
+	return time.Since(history[len(history)-1].Timestamp.Time)
 }
 
 // deleteSystemPlan removes the system-upgrade-controller Plan that the script leaves behind

@@ -104,6 +104,9 @@ func (c ImageCleanup) storeKeepList(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.upgradeMultus(ctx, stored.Data[jobspec.CleanupPlanKey]); err != nil {
+		return err
+	}
 	keep, err := inuse.Images(ctx, c.Client, c.Build.Image, c.Build.PayloadImage)
 	if err != nil {
 		return err

@@ -52,7 +52,8 @@ func (t Teardown) Run(ctx context.Context) error {
 		return nil
 	}
 	for _, undo := range []func(context.Context) error{
-		t.stopJobs, t.resetNodes, t.Cluster.RemoveHooks, t.ClusterUpgrade.undoUnfinished, t.deleteObjects, t.Settings.Restore, t.deleteInertUpgrade,
+		t.InertUpgrade.End, t.stopJobs, t.resetNodes, t.Cluster.RemoveHooks, t.ClusterUpgrade.undoUnfinished, t.deleteObjects,
+		t.Settings.Restore, t.InertUpgrade.keepUpdateMethods, t.deleteInertUpgrade,
 	} {
 		if err := undo(ctx); err != nil {
 			return err
@@ -167,7 +168,7 @@ func (t Teardown) deleteISOImage(ctx context.Context) error {
 // VMs is deleted with the Upgrade. In the middle of the roll the Upgrade stays, because
 // deleting it makes Harvester remove the drain hooks.
 func (t Teardown) deleteInertUpgrade(ctx context.Context) error {
-	if !t.InertUpgrade.needed() || t.State.Plan.Status.MidRoll() {
+	if t.State.Plan.Status.MidRoll() {
 		return nil
 	}
 	for _, node := range t.Nodes.Names() {

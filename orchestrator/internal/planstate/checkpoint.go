@@ -35,6 +35,10 @@ type Checkpoint struct {
 	CleanupSkipReason string `json:"cleanupSkipped,omitempty"`
 	KeepListStored    bool   `json:"keepListStored,omitempty"`
 
+	// ChartGeneration is the harvester chart's observedGeneration from before the plan changed its
+	// values. It is cleared once Fleet has deployed that change.
+	ChartGeneration int64 `json:"chartGeneration,omitempty"`
+
 	// NodesNeedTeardown is set before anything is written to a node. Teardown clears it.
 	NodesNeedTeardown bool `json:"nodesTouched,omitempty"`
 	// RollPrepared is set after the Longhorn and descheduler settings have been changed for

@@ -92,7 +92,7 @@ func (d Drains) AwaitLastNode(ctx context.Context) error {
 		return err
 	}
 	for _, secret := range secrets {
-		if secret.Annotations[postDrainHook.request] == "" {
+		if !postDrainHook.asked(secret) {
 			continue
 		}
 		if err := postDrainHook.release(ctx, d.Client, secret); err != nil {

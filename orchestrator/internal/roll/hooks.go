@@ -2,6 +2,8 @@ package roll
 
 import (
 	"context"
+	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,9 +23,16 @@ var (
 	postDrainHook = hook{harvester.AnnotationPostDrain, upgradeplan.Prefix + "post-hook"}
 )
 
+// asked reports whether the Secret holds a request that names this hook. A failed built-in upgrade
+// leaves requests for Harvester's hooks on nodes that Rancher has not picked for this roll.
+func (h hook) asked(secret metav1.ObjectMeta) bool {
+	var request harvester.DrainOptions
+	return json.Unmarshal([]byte(secret.Annotations[h.request]), &request) == nil &&
+		slices.Contains(slices.Concat(request.PreDrainHooks, request.PostDrainHooks), harvester.DrainHook{Annotation: h.answer})
+}
+
 func (h hook) pending(secret metav1.ObjectMeta) bool {
-	request := secret.Annotations[h.request]
-	return request != "" && request != secret.Annotations[h.answer]
+	return h.asked(secret) && secret.Annotations[h.request] != secret.Annotations[h.answer]
 }
 
 // release answers a pending request, which lets Rancher continue. The write fails if the

@@ -2,7 +2,6 @@ package roll
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,27 +28,6 @@ func (s Scripts) awaitReboot(ctx context.Context, node *corev1.Node, done upgrad
 	}
 	s.State.SetNode(node.Name, done, "", "")
 	return planstate.WaitFor("%s to continue after its reboot", node.Name)
-}
-
-// restoreVMs creates the Job that starts the VMs which the script stopped. The plan does not
-// fail if that Job does.
-func (s Scripts) restoreVMs(ctx context.Context, node *corev1.Node) error {
-	plan := s.State.Plan
-	if !plan.Spec.RestoresVMs() || harvester.IsWitness(node) {
-		return nil
-	}
-	var stopped corev1.ConfigMap
-	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: harvester.Namespace, Name: kube.Name(plan.Name, "restore-vm")}, &stopped); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	if strings.TrimSpace(stopped.Data[node.Name]) == "" {
-		return nil
-	}
-	if err := kube.CreateIfMissing(ctx, s.Client, s.Build.RestoreVMJob(node.Name)); err != nil {
-		return err
-	}
-	s.State.Events.Normal(ctx, "RestoreVMJobDispatched", "Starting the VMs that were stopped on "+node.Name)
-	return nil
 }
 
 // ClearPendingOS removes the annotation that marks a node as waiting for its reboot.

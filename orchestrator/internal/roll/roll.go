@@ -42,6 +42,17 @@ func (r Roll) Run(ctx context.Context) error {
 	return r.Drains.serve(ctx)
 }
 
+// Repair undoes what Harvester does to a roll while no Upgrade is running. Call it before one runs again.
+func (r Roll) Repair(ctx context.Context) error {
+	if !r.State.Plan.Status.MidRoll() {
+		return nil
+	}
+	if err := r.Cluster.RestoreHooks(ctx); err != nil {
+		return err
+	}
+	return r.Scripts.stopPreDrain(ctx)
+}
+
 // ensureStarted starts the roll. Once Rancher has picked a node, it only keeps the hooks in place.
 func (r Roll) ensureStarted(ctx context.Context) error {
 	status := &r.State.Plan.Status

@@ -18,8 +18,8 @@ import (
 type script struct {
 	jobType               jobspec.Type
 	running, done, failed upgradeplan.NodeState
-	// pausable means that spec.nodeUpgradeOption.pauseNodes can hold the node before this script.
-	pausable bool
+	// stopsVMs marks the first script of a node. spec.nodeUpgradeOption.pauseNodes holds the node before it.
+	stopsVMs bool
 }
 
 var (
@@ -56,8 +56,13 @@ func (s Scripts) upgradeSingleNode(ctx context.Context, name string) error {
 // is complete, so that the node's new state is saved before anything acts on it.
 func (s Scripts) run(ctx context.Context, node *corev1.Node, script script) error {
 	name, plan := node.Name, s.State.Plan
+	if script.stopsVMs {
+		if _, err := s.rememberStoppedVMs(ctx, name); err != nil {
+			return err
+		}
+	}
 	// A node whose script has started is never paused, not even when its Job is retried.
-	paused := script.pausable && plan.Spec.Pauses(name) && plan.Status.NodeState(name).Before(script.running)
+	paused := script.stopsVMs && plan.Spec.Pauses(name) && plan.Status.NodeState(name).Before(script.running)
 	// A Job is suspended only at creation, because suspending it later would kill its pod.
 	job := s.Build.NodeUpgradeJob(script.jobType, name)
 	job.Spec.Suspend = &paused
@@ -120,6 +125,22 @@ func (s Scripts) ResetFailed(ctx context.Context) error {
 			}
 			statuses[node] = upgradeplan.NodeStatus{State: script.running}
 		}
+	}
+	return nil
+}
+
+// stopPreDrain deletes a pre-drain Job that is running, so that it starts again. The script taints
+// its node only once, and if Harvester has removed that taint, it waits for ever for the VMs to leave.
+func (s Scripts) stopPreDrain(ctx context.Context) error {
+	for node, status := range s.State.Plan.Status.NodeUpgradeStatuses {
+		if status.State != preDrain.running {
+			continue
+		}
+		name := s.Build.JobName(preDrain.jobType, node)
+		if run, err := s.Runner.Find(ctx, name); err != nil || run.State != jobs.Running {
+			return err
+		}
+		return s.deleteJob(ctx, name)
 	}
 	return nil
 }

@@ -6,13 +6,11 @@ package settings
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
@@ -31,14 +29,9 @@ const (
 	// replenishmentSeconds is longer than a reboot takes.
 	replenishmentSeconds = 1800
 	deschedulerAddon     = "descheduler"
-	harvesterChart       = "harvester"
 )
 
-var (
-	systemAddons = harvester.Addons.In(metav1.NamespaceSystem)
-	// updateMethodsPath is a path in the values of the harvester chart.
-	updateMethodsPath = []string{"kubevirt", "spec", "workloadUpdateStrategy", "workloadUpdateMethods"}
-)
+var systemAddons = harvester.Addons.In(metav1.NamespaceSystem)
 
 // setting pairs the annotation that holds an original value with the ways to read and write a value.
 type setting struct {
@@ -51,7 +44,7 @@ type setting struct {
 }
 
 var (
-	updateMethods = setting{"KubeVirt's workloadUpdateMethods", annotationUpdateMethods, "[]", readUpdateMethods, writeUpdateMethods}
+	updateMethods = setting{"KubeVirt's workloadUpdateMethods", annotationUpdateMethods, "[]", UpdateMethods, writeUpdateMethods}
 	replenishment = setting{"Longhorn's " + replenishmentSetting, annotationReplenishment, strconv.Itoa(replenishmentSeconds), readReplenishment, writeReplenishment}
 	descheduler   = setting{"The descheduler Addon", annotationDescheduler, "false", readDescheduler, writeDescheduler}
 	all           = []setting{updateMethods, replenishment, descheduler}
@@ -61,15 +54,6 @@ var (
 type Overrides struct {
 	Client client.Client
 	State  *planstate.State
-}
-
-// StopWorkloadUpdates keeps the KubeVirt upgrade from migrating every VM at once.
-func (o Overrides) StopWorkloadUpdates(ctx context.Context) error {
-	original, err := readUpdateMethods(ctx, o.Client)
-	if err != nil || original == "" || original == updateMethods.duringUpgrade {
-		return err
-	}
-	return o.override(ctx, updateMethods, original)
 }
 
 // ExtendReplenishment makes Longhorn wait for a rebooting node's replicas instead of
@@ -144,17 +128,6 @@ func (o Overrides) override(ctx context.Context, setting setting, current string
 	return setting.write(ctx, o.Client, setting.duringUpgrade)
 }
 
-// readUpdateMethods returns null if the path does not exist. Writing that removes it again.
-func readUpdateMethods(ctx context.Context, reader client.Reader) (string, error) {
-	chart, err := harvester.ManagedCharts.Find(ctx, reader, harvesterChart)
-	if err != nil || chart == nil {
-		return "", err
-	}
-	methods, _, _ := unstructured.NestedFieldNoCopy(chart.Spec.Values, updateMethodsPath...)
-	encoded, err := json.Marshal(methods)
-	return string(encoded), err
-}
-
 func readReplenishment(ctx context.Context, reader client.Reader) (string, error) {
 	current, err := harvester.LonghornSettings.Find(ctx, reader, replenishmentSetting)
 	if err != nil || current == nil {
@@ -169,10 +142,6 @@ func readDescheduler(ctx context.Context, reader client.Reader) (string, error) 
 		return "", err
 	}
 	return strconv.FormatBool(addon.Spec.Enabled), nil
-}
-
-func writeUpdateMethods(ctx context.Context, writer client.Writer, methods string) error {
-	return harvester.ManagedCharts.Set(ctx, writer, harvesterChart, json.RawMessage(methods), append([]string{"spec", "values"}, updateMethodsPath...)...)
 }
 
 func writeReplenishment(ctx context.Context, writer client.Writer, seconds string) error {

@@ -52,7 +52,7 @@ func TestAValueThatSomeoneChangedMeanwhileStays(t *testing.T) {
 	seconds, err := readReplenishment(t.Context(), cluster)
 	require.NoError(t, err)
 	assert.Equal(t, "7200", seconds)
-	methods, err := readUpdateMethods(t.Context(), cluster)
+	methods, err := UpdateMethods(t.Context(), cluster)
 	require.NoError(t, err)
 	assert.JSONEq(t, `["Evict"]`, methods)
 	assert.Len(t, overrides().State.Checkpoint.Notes, 2)

@@ -129,6 +129,11 @@ spec:
   scope: Namespaced
   names: {kind: Machine, plural: machines}
   versions:
+    - name: v1beta1
+      served: true
+      storage: false
+      subresources: {status: {}}
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
     - name: v1beta2
       served: true
       storage: true
@@ -210,6 +215,11 @@ spec:
   scope: Namespaced
   names: {kind: Cluster, plural: clusters}
   versions:
+    - name: v1beta1
+      served: true
+      storage: false
+      subresources: {status: {}}
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
     - name: v1beta2
       served: true
       storage: true
@@ -311,4 +321,60 @@ spec:
       served: true
       storage: true
       subresources: {status: {}}
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+---
+# Only Harvester's own code reads this kind.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: upgradelogs.harvesterhci.io}
+spec:
+  group: harvesterhci.io
+  scope: Namespaced
+  names: {kind: UpgradeLog, plural: upgradelogs}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+---
+# Only Harvester's own code reads this kind.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: virtualmachinerestores.harvesterhci.io}
+spec:
+  group: harvesterhci.io
+  scope: Namespaced
+  names: {kind: VirtualMachineRestore, plural: virtualmachinerestores}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+---
+# Only Harvester's own code reads this kind.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: kubevirts.kubevirt.io}
+spec:
+  group: kubevirt.io
+  scope: Namespaced
+  names: {kind: KubeVirt, plural: kubevirts}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+---
+# Only Harvester's own code reads this kind.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: virtualmachineinstancemigrations.kubevirt.io}
+spec:
+  group: kubevirt.io
+  scope: Namespaced
+  names: {kind: VirtualMachineInstanceMigration, plural: virtualmachineinstancemigrations}
+  versions:
+    - name: v1
+      served: true
+      storage: true
       schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}

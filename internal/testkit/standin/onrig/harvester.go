@@ -1,7 +1,7 @@
 //go:build cluster
 
-// Package onrig makes a cluster of the rig look like a Harvester cluster. It runs the planner and
-// the importer of package standin on real nodes, applies registry mirrors, and reboots nodes.
+// Package onrig makes a cluster of the rig look like a Harvester cluster. It runs package
+// standin's controllers on real nodes, applies registry mirrors, and reboots nodes.
 package onrig
 
 import (
@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/rig"
@@ -50,21 +49,15 @@ func Start(t testing.TB, cluster *rig.Cluster, api client.Client, version string
 		Reader: api, Writer: api, Nodes: realNodes{h}, Order: cluster.Nodes, Role: standin.ControlPlane,
 		Rollout: standin.Rollout{KubernetesVersion: installedKubernetes},
 	}
-	var loops sync.WaitGroup
-	for name, step := range map[string]func(context.Context) error{
-		"importer":  func(ctx context.Context) error { _, err := importer.Step(ctx); return err },
-		"planner":   func(ctx context.Context) error { _, err := planner.Step(ctx); return err },
-		"host unit": h.rebootNodes,
-		"mirrors":   h.applyMirrors,
-	} {
-		loops.Go(func() {
-			wait.UntilWithContext(t.Context(), func(ctx context.Context) {
-				if err := step(ctx); err != nil && ctx.Err() == nil {
-					t.Logf("%s stand-in will retry: %v", name, err)
-				}
-			}, pollInterval)
-		})
-	}
-	t.Cleanup(loops.Wait)
+	standin.Steps{
+		"importer":          func(ctx context.Context) error { _, err := importer.Step(ctx); return err },
+		"planner":           func(ctx context.Context) error { _, err := planner.Step(ctx); return err },
+		"host unit":         h.rebootNodes,
+		"mirrors":           h.applyMirrors,
+		"node-down":         (&standin.NodeDown{Client: api}).Step,
+		"Upgrade finalizer": standin.UpgradeFinalizer{Client: api}.Step,
+		"KubeVirt":          standin.KubeVirt{Client: api}.Step,
+		"Fleet":             (&standin.Fleet{Client: api}).Step,
+	}.Run(t, pollInterval)
 	return h
 }

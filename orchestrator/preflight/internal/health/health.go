@@ -36,6 +36,7 @@ var Admission = []Entry{
 	{"machines-have-nodes", (*Checker).machinesHaveNodes},
 	{"machine-count", (*Checker).machineCount},
 	{"nodes-have-machines", (*Checker).nodesHaveMachines},
+	{"drain-requests", (*Checker).drainRequests},
 	{"volumes-degraded", (*Checker).volumesDegraded},
 	{"single-replica-attached", (*Checker).singleReplicaAttached},
 	{"single-replica-detached", (*Checker).singleReplicaDetached},

@@ -3,6 +3,9 @@ package health
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -140,4 +143,27 @@ func (c *Checker) nodesHaveMachines(context.Context) finding.Check {
 		problem: "nodes are not paired with a Machine",
 		next:    "their annotation " + harvester.AnnotationMachine + " must name the Machine that refers to them",
 	}.apply(c.Nodes())
+}
+
+// drainRequests has no counterpart in validator.go. Rancher's machinedrain.go keeps a request until the
+// hook that it names has answered, and takes an old answer for that of the next drain.
+func (c *Checker) drainRequests(ctx context.Context) finding.Check {
+	return rule[metav1.PartialObjectMetadata]{
+		noun: "machine-plan Secret", name: func(secret metav1.PartialObjectMetadata) string { return secret.Namespace + "/" + secret.Name },
+		atFault: func(secret metav1.PartialObjectMetadata) bool { return len(drainAnnotations(secret)) > 0 },
+		why:     func(secret metav1.PartialObjectMetadata) string { return "has " + strings.Join(drainAnnotations(secret), ", ") },
+		good:    "none is in the middle of a drain",
+		problem: "an upgrade has left the drain of a node unfinished",
+		next: "if no upgrade is running, move the node's VMs, then copy the value of " + harvester.AnnotationPreDrain + " or " + harvester.AnnotationPostDrain +
+			" into the hook annotation that it names; remove a hook annotation that has no request",
+	}.apply(harvester.ReadMachinePlans(ctx, c.reader))
+}
+
+// drainAnnotations returns the Secret's requests, and the answers of Harvester's hooks and of ours.
+func drainAnnotations(secret metav1.PartialObjectMetadata) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(secret.Annotations)), func(key string) bool {
+		request := key == harvester.AnnotationDrain || key == harvester.AnnotationPreDrain || key == harvester.AnnotationPostDrain
+		answer := strings.HasSuffix(key, "harvesterhci.io/pre-hook") || strings.HasSuffix(key, "harvesterhci.io/post-hook")
+		return !request && !answer || secret.Annotations[key] == ""
+	})
 }
