@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,9 @@ func (c *cluster) footprint(t *testing.T) []string {
 		"--selector", "!management.harvesterhci.io/record-of", // A plan's record is meant to stay.
 		"-o", `jsonpath={range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.value}{.spec.enabled}{.spec.paused}`+
 			`{.spec.values}{.spec.rkeConfig.upgradeStrategy}{"\n"}{end}`), "\n")
+
+	// The toolkit gives its list of stopped VMs to the plan, with which it stays.
+	lines = slices.DeleteFunc(lines, regexp.MustCompile(`^ConfigMap \S+-restore-vm\s*$`).MatchString)
 
 	var secrets corev1.SecretList
 	require.NoError(t, c.api.List(t.Context(), &secrets))

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/deploy/rig"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin/onrig"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
@@ -47,6 +48,11 @@ func nextVersion(version string) string {
 
 func newRelease(t *testing.T, version string) *release {
 	t.Helper()
+	return newReleaseWith(t, version, onrig.ToolkitRule)
+}
+
+func newReleaseWith(t *testing.T, version string, toolkitRule onrig.RebootRule) *release {
+	t.Helper()
 	base := busyboxLayer(t)
 	image := func(name string, kib int) repotest.Image {
 		return repotest.Image{Name: name, Config: ocispec.ImageConfig{Env: []string{"PATH=/bin"}}, Layers: []repotest.Layer{
@@ -56,10 +62,11 @@ func newRelease(t *testing.T, version string) *release {
 				repotest.File{Path: "filler", Data: repotest.Text(uint64(crc32.ChecksumIEEE([]byte(name))), kib<<10)}),
 		}}
 	}
-	payload := func(name, profile, user string, scripts ...string) repotest.Image {
+	payload := func(name, profile, user string, rule onrig.RebootRule, scripts ...string) repotest.Image {
 		files := []repotest.File{{Path: "bin/payload", Mode: 0o755, Data: readFile(t, filepath.Join(dist, "payload"))}}
 		for _, script := range append(scripts, "upgrade_manifests.sh", "upgrade_node.sh") {
-			files = append(files, repotest.File{Path: "bin/" + script, Link: "payload"})
+			text := fmt.Sprintf("#!/bin/sh\nSTANDIN_REBOOT_UNIT=%q exec payload \"$0\" \"$@\"\n", rule.Lookups("$HARVESTER_UPGRADE_POD_NAME"))
+			files = append(files, repotest.File{Path: "bin/" + script, Mode: 0o755, Data: []byte(text)})
 		}
 		built := image(name, 1)
 		built.Layers = append(built.Layers, repotest.Tar(files...))
@@ -70,16 +77,16 @@ func newRelease(t *testing.T, version string) *release {
 	numbers := semver.MustParse(version)
 	const window = 256 << 10 // The larger layers exceed this window, so they are spliced.
 	return &release{
-		toolkit: payload(toolkitPayload+version, "toolkit", "1000"),
+		toolkit: payload(toolkitPayload+version, "toolkit", "1000", toolkitRule, "upgrade-toolkit"),
 		Release: repotest.Release{
 			Version: version, MinUpgradable: "v1.7.0",
 			Kubernetes: fmt.Sprintf("v1.%d.%d+rke2r1", 27+numbers.Minor(), numbers.Patch()),
 			Archives: []repotest.Archive{
 				{Name: "rancher-images-" + version, Window: window, Images: []repotest.Image{
-					image("docker.io/rancher/mirrored-library-busybox:1.37.0", 1), image(fleetImage+version, 100),
+					image("docker.io/rancher/shell:v0.5.0", 1), image(fleetImage+version, 100),
 				}},
 				{Name: "harvester-images-" + version, Window: window, Images: []repotest.Image{
-					image(harvesterImage+version, 2000), payload(isoPayload+version, "iso", "", "do_upgrade_node.sh"),
+					image(harvesterImage+version, 2000), payload(isoPayload+version, "iso", "", onrig.ISORule, "do_upgrade_node.sh", "upgrade-helper"),
 				}},
 				{Name: "rke2-images.linux-" + runtime.GOARCH + "-" + version, Group: "rke2", Window: window, Images: []repotest.Image{
 					image(rke2Image+version, 100),

@@ -25,6 +25,7 @@ func TestThreeNodes(t *testing.T) {
 	c.scenario(t, "IneligibleVersion", (*cluster).ineligibleVersion)
 	c.scenario(t, "AbortDuringPreload", (*cluster).abortDuringPreload)
 	c.scenario(t, "PayloadImageMissing", (*cluster).payloadImageMissing)
+	c.scenario(t, "PayloadWouldNotReboot", (*cluster).payloadWouldNotReboot)
 	c.scenario(t, "PauseFailAndResume", (*cluster).pauseFailAndResume)
 	c.scenario(t, "StreamedWithProfileISO", (*cluster).streamedWithProfileISO)
 	c.requireNoRequestRefused(t)
@@ -82,6 +83,14 @@ func (c *cluster) payloadImageMissing(t *testing.T) {
 	assert.Contains(t, c.planStatus(t, "no-payload").phases(), "ImagePreloading")
 }
 
+func (c *cluster) payloadWouldNotReboot(t *testing.T) {
+	r := newReleaseWith(t, "v1.8.92", onrig.EarlyToolkitRule)
+	c.load(t, c.Nodes, r.toolkit)
+	cause := c.requireRefused(t, "no-reboot", streamed, c.publish(t, r))
+	assert.Contains(t, cause, "would not reboot")
+	assert.Contains(t, cause, "cattle-system")
+}
+
 func (c *cluster) abortDuringPreload(t *testing.T) {
 	r := c.releaseWithoutToolkitOnNode3(t, "v1.8.91")
 	before := c.baseline(t)
@@ -105,11 +114,16 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 	stillNamed := fleetImage + c.current.Version
 	c.kubectl(t, "create", "deployment", "scaled-down", "--replicas=0", "--image="+stillNamed)
 	fault := filepath.Join(c.NodeRoot("node2"), "etc/fail-pre-drain")
-	writeFile(t, fault, []byte("a VM would not migrate"))
+	// The status quotes only the last lines of a log, so the first of these is in the record alone.
+	writeFile(t, fault, []byte("asking https://ops:"+password+"@depot.test\n"+strings.Repeat("still waiting for a VM\n", 2000)+"a VM would not migrate"))
+	c.create(t, "{apiVersion: v1, kind: Secret, metadata: {name: depot, namespace: harvester-system}, stringData: {password: "+password+"}}",
+		vmManifest("pinned", "kubernetes.io/hostname: node2"), vmManifest("mobile", ""))
+	c.awaitVMs(t, "mobile=node1 pinned=node2")
+	next.url = strings.Replace(next.url, "://", "://ops:"+password+"@", 1)
 	before := c.baseline(t)
 
 	c.create(t, next.versionManifest(next.Version),
-		planManifest(plan, "", fmt.Sprintf("version: %s, nodeUpgradeOption: {pauseNodes: [node1]}", next.Version)))
+		planManifest(plan, "", fmt.Sprintf("version: %s, restoreVM: true, nodeUpgradeOption: {pauseNodes: [node1]}", next.Version)))
 	c.awaitPlan(t, plan, nodeIn("node1", "UpgradePaused"))
 	assert.NoError(t, c.checkPodSecurity(t, client.MatchingLabels{planLabel: plan, componentLabel: "repo"}))
 	assert.NoError(t, c.checkPodSecurity(t, client.MatchingLabels{"app.kubernetes.io/name": "upgrade-manager"}))
@@ -121,7 +135,7 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 	assert.Contains(t, during, "Addon kube-system/descheduler false")
 	assert.NotContains(t, fmt.Sprint(c.nodes(t)[0].Spec.Taints), "kubevirt.io/drain", "the paused node's pre-drain ran")
 
-	c.kubectl(t, "patch", "upgradeplan", plan, "--type=merge", "-p", `{"spec":{"nodeUpgradeOption":{"pauseNodes":[]}}}`)
+	c.manager(t, "release", "node1")
 	failed := c.awaitPlan(t, plan, inPhase("Failed"))
 	assert.Contains(t, failed.cause(), "node2")
 	assert.Contains(t, failed.String(), "a VM would not migrate", "the status must quote the Job's last log line")
@@ -129,9 +143,12 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 	assert.Equal(t, "PreDrainFailed", failed.Nodes["node2"].State)
 	assert.Contains(t, fmt.Sprint(c.footprint(t)), "preDrainHooks", "without the hooks Rancher restarts nodes undrained")
 	assert.Equal(t, []standin.Restart{{Node: "node1", Drained: true}}, c.harvester.Restarts()[before.restarts:])
+	c.awaitVMs(t, "mobile=node2")
+	wholeLog := []string{"VM default/pinned: Halted", "@depot.test", "a VM would not migrate"}
+	c.requireBundleExplains(t, plan, wholeLog...)
 
 	require.NoError(t, os.Remove(fault))
-	c.run(t, filepath.Join(programsDir(), "upgrade-manager"), "resume", plan)
+	c.manager(t, "resume", plan)
 	eventually(t, func() error {
 		if status := c.planStatus(t, plan); len(status.History) == len(failed.History) {
 			return fmt.Errorf("the plan is still %s", status)
@@ -139,9 +156,32 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 		return nil
 	})
 	c.awaitPlan(t, plan, inPhase("Succeeded"))
+	// Only the first attempt of node2's script found the pinned VM running.
+	c.awaitVMs(t, "mobile=node1 pinned=node2")
+	assert.Contains(t, c.manager(t, "report", plan), "default/pinned")
+	c.requireBundleExplains(t, plan, wholeLog...)
+
+	c.kubectl(t, "delete", "upgradeplan", plan) // The Job that restored the VM stays as long as the plan.
 	c.requireUpgraded(t, before, next, stillNamed)
 	c.requireImagesRun(t, corev1.PullNever)
 	c.kubectl(t, "delete", "deployment", "scaled-down")
+	c.kubectl(t, "delete", "virtualmachines,virtualmachineinstances", "--all")
+}
+
+func vmManifest(name, nodeSelector string) string {
+	return fmt.Sprintf("{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: %s}, spec: {runStrategy: RerunOnFailure, template: {spec: {nodeSelector: {%s}}}}}",
+		name, nodeSelector)
+}
+
+// awaitVMs waits until just these VMs run. Each is given as NAME=NODE.
+func (c *cluster) awaitVMs(t *testing.T, want string) {
+	t.Helper()
+	eventually(t, func() error {
+		if running := c.kubectl(t, "get", "virtualmachineinstances", "-o", "jsonpath={range .items[*]}{.metadata.name}={.status.nodeName} {end}"); strings.TrimSpace(running) != want {
+			return fmt.Errorf("the VMs that run are %q, not %q", running, want)
+		}
+		return nil
+	})
 }
 
 func (c *cluster) streamedWithProfileISO(t *testing.T) {

@@ -2,8 +2,8 @@
 
 // Command payload stands in for the scripts of rancher/harvester-upgrade (profile iso) and
 // rancher/harvester-upgrade-toolkit (profile toolkit). It needs the same privileges and variables,
-// and sends the same requests to the API server and the repo, but changes only the node's OS name.
-// The image links it under each script's name, and sets STANDIN_PROFILE.
+// and sends the same requests to the API server and the repo, but changes only VMs and the node's OS name.
+// Each script of the image passes it its own name and arguments, STANDIN_PROFILE and STANDIN_REBOOT_UNIT.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -34,7 +35,7 @@ var profiles = map[string]profile{
 }
 
 func main() {
-	script, args := filepath.Base(os.Args[0]), os.Args[1:]
+	script, args := filepath.Base(os.Args[1]), os.Args[2:]
 	err := run(script, args)
 	for err != nil && script == "do_upgrade_node.sh" {
 		log.Printf("%v; trying again in 10 minutes", err)
@@ -47,6 +48,9 @@ func main() {
 }
 
 func run(script string, args []string) error {
+	if !strings.HasSuffix(script, ".sh") {
+		return restoreVMs(args)
+	}
 	if os.Geteuid() != 0 {
 		return errors.New("the scripts must run as root")
 	}

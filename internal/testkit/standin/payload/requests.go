@@ -24,6 +24,17 @@ const (
 
 // kubernetes does what the scripts do with kubectl: a GET, or a merge patch when one is given.
 func kubernetes(path, patch string, answer any) error {
+	if patch == "" {
+		return call(http.MethodGet, path, "", "", answer)
+	}
+	return call(http.MethodPatch, path, "application/merge-patch+json", patch, answer)
+}
+
+func create(path, object string) error {
+	return call(http.MethodPost, path, "application/json", object, nil)
+}
+
+func call(method, path, contentType, content string, answer any) error {
 	token, err := os.ReadFile(serviceAccount + "token")
 	if err != nil {
 		return err
@@ -35,16 +46,12 @@ func kubernetes(path, patch string, answer any) error {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
 
-	method := http.MethodGet
-	if patch != "" {
-		method = http.MethodPatch
-	}
-	request, err := http.NewRequest(method, "https://"+os.Getenv("KUBERNETES_SERVICE_HOST")+path, strings.NewReader(patch))
+	request, err := http.NewRequest(method, "https://"+os.Getenv("KUBERNETES_SERVICE_HOST")+path, strings.NewReader(content))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+string(token))
-	request.Header.Set("Content-Type", "application/merge-patch+json")
+	request.Header.Set("Content-Type", contentType)
 	body, err := send(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, request)
 	if err != nil || answer == nil {
 		return err

@@ -17,9 +17,11 @@ const fleetAPI = "/namespaces/fleet-local/"
 
 // upgrade holds what every script reads from the repo when it starts.
 type upgrade struct {
-	repoURL string
-	release struct{ Harvester, OS, Kubernetes string }
-	bundle  struct {
+	// owner refers to the Upgrade or UpgradePlan called name, in JSON.
+	name, owner string
+	repoURL     string
+	release     struct{ Harvester, OS, Kubernetes string }
+	bundle      struct {
 		Images map[string][]struct{ List, Archive string }
 	}
 }
@@ -29,7 +31,9 @@ type condition struct{ Type, Status string }
 func open(profile profile) (*upgrade, error) {
 	name := requireEnv(profile.nameVariable)
 	var object struct {
-		Status struct{ PreviousVersion string }
+		APIVersion, Kind string
+		Metadata         struct{ UID string }
+		Status           struct{ PreviousVersion string }
 	}
 	if err := kubernetes(fmt.Sprintf(profile.objectPath, name), "", &object); err != nil {
 		return nil, err
@@ -39,7 +43,8 @@ func open(profile profile) (*upgrade, error) {
 	}
 
 	repo := fmt.Sprintf(profile.repoName, name)
-	u := &upgrade{repoURL: "http://" + repo + ".harvester-system/harvester-iso"}
+	u := &upgrade{name: name, repoURL: "http://" + repo + ".harvester-system/harvester-iso"}
+	u.owner = fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"name":%q,"uid":%q}`, object.APIVersion, object.Kind, name, object.Metadata.UID)
 	waitFor(func() error {
 		var deployment struct {
 			Status struct{ Conditions []condition }
@@ -87,16 +92,23 @@ func (u *upgrade) node(step string) error {
 	if _, err := os.Stat("/dev/kmsg"); err != nil {
 		return fmt.Errorf("the container is not privileged: %w", err)
 	}
+	if step != "post-drain" {
+		if err := u.stopPinnedVMs(node); err != nil {
+			return err
+		}
+	}
 	if cause, err := os.ReadFile("/host/etc/fail-" + step); err == nil {
 		return errors.New(string(cause))
 	}
 	switch step {
 	case "pre-drain":
 		waitFor(func() error { return setDrainTaint(node, true) })
+		awaitVMsGone(node)
 		return nil
 	case "post-drain":
 		waitFor(func() error { return setDrainTaint(node, false) })
 	case "single-node-upgrade":
+		awaitVMsGone(node)
 		patch := fmt.Sprintf(`{"spec":{"kubernetesVersion":%q}}`, u.release.Kubernetes)
 		if err := kubernetes("/apis/provisioning.cattle.io/v1"+fleetAPI+"clusters/local", patch, nil); err != nil {
 			return err
@@ -146,9 +158,9 @@ func (u *upgrade) removeStagedArchives() (err error) {
 	return err
 }
 
-// upgradeOS installs the OS for the next boot and tells the reboot unit which pod to wait for.
+// upgradeOS installs the OS for the next boot and leaves the unit that reboots the node.
 func (u *upgrade) upgradeOS() error {
-	pod := requireEnv("HARVESTER_UPGRADE_POD_NAME")
+	requireEnv("HARVESTER_UPGRADE_POD_NAME")
 	wanted := fmt.Sprintf("PRETTY_NAME=%q\n", u.release.OS)
 	if running, err := os.ReadFile("/host/etc/os-release"); err != nil || string(running) == wanted {
 		return err
@@ -158,6 +170,6 @@ func (u *upgrade) upgradeOS() error {
 	}
 	return errors.Join(
 		os.WriteFile("/host/etc/os-release.next", []byte(wanted), 0o644),
-		os.WriteFile("/host/etc/reboot-after-pod", []byte(pod), 0o644),
+		os.WriteFile("/host/etc/reboot-unit", []byte(requireEnv("STANDIN_REBOOT_UNIT")), 0o644),
 	)
 }
