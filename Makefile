@@ -3,7 +3,7 @@ ISO ?= testdata/sample/harvester-v1.8.0-amd64.iso
 LISTEN ?= 127.0.0.1:8080
 BENCH ?= .
 FUZZTIME ?= 10m
-TAGS := integration,cluster,bench,compat
+TAGS := integration,cluster,bench,compat,upstream
 RACE_PACKAGES := ./internal/... ./isotool/... ./repo/... ./preload/... ./server/... ./orchestrator/...
 LDFLAGS = -s -w -X main.version=$(VERSION)
 
@@ -14,7 +14,7 @@ export CGO_ENABLED = 0
 # The packages that have a test file with the given build tag.
 packages-tagged = $$(grep -rl --include '*_test.go' '^//go:build.*$(1)' . | xargs dirname | sort -u)
 
-.PHONY: help build run test test-all test-integration test-race compile-race compat compat-api fuzz bench lint tools
+.PHONY: help build run test test-all test-integration test-upstream compile-upstream test-race compile-race compat compat-api fuzz bench lint lint-upstream tools
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-17s %s\n", $$1, $$2}'
@@ -33,6 +33,14 @@ test-all: test test-integration test-race ## Run test, test-integration and test
 
 test-integration: tools ## Run the suites that need real tools (needs root)
 	go test -tags integration -p 2 -timeout 30m $(call packages-tagged,integration)
+
+test-upstream: tools compile-upstream ## Run the manager and preflight beside Harvester's and Rancher's own code
+	go test -tags upstream,integration -count 1 -p 2 -timeout 20m -run '^TestUpstream' $(call packages-tagged,upstream)
+
+# Only tests run this program, so its 2,000 packages are compiled as cheaply as can be.
+compile-upstream lint-upstream: export GOFLAGS += '-gcflags=all=-dwarf=false -N -l'
+compile-upstream:
+	go build -C upstream -ldflags '-s -w' -o '$(UPGRADE_REPO_TOOLS)/bin/upstream' .
 
 test-race: ## Run the libraries' unit tests under the race detector
 	CGO_ENABLED=1 go test -race -timeout 15m $(RACE_PACKAGES)
@@ -57,11 +65,17 @@ bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks 
 
 # The linter's cache is keyed by content but holds absolute paths. Shared between checkouts, it
 # looks for nolint comments in the wrong one.
-lint: export GOLANGCI_LINT_CACHE = $(UPGRADE_REPO_TOOLS)/lint-cache$(CURDIR)
-lint: ## Run go vet and golangci-lint on all code
+lint lint-upstream: export GOLANGCI_LINT_CACHE = $(UPGRADE_REPO_TOOLS)/lint-cache$(CURDIR)
+lint: ## Run go vet and golangci-lint on the main module
 	.ci/install lint
 	go vet -tags $(TAGS) ./...
 	GOGC=400 GOMEMLIMIT=6GiB golangci-lint run --build-tags $(TAGS) ./...
+
+# govet and staticcheck would analyze all of Harvester from source, which go vet does more cheaply.
+lint-upstream: ## The same for the module in upstream/
+	.ci/install lint
+	go vet -C upstream .
+	cd upstream && golangci-lint run --disable govet,staticcheck .
 
 tools: ## Install what test-all, test-cluster and bench need
 	.ci/install

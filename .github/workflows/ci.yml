@@ -36,6 +36,7 @@ jobs:
       - run: make lint
       - run: make compat
       - run: make test-integration test-race
+      - run: make test-upstream lint-upstream
       - run: make release
       - uses: actions/upload-artifact@v4
         with:
