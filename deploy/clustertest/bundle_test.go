@@ -15,8 +15,8 @@ import (
 // password is in the URL of a Version, in a Secret and in a Job's log. No bundle may hold it.
 const password = "tr0ub4dor-and-3"
 
-// manager runs a verb of upgrade-manager.
-func (c *cluster) manager(t *testing.T, args ...string) string {
+// planVerb runs a verb of upgrade-manager that must succeed.
+func (c *cluster) planVerb(t *testing.T, args ...string) string {
 	t.Helper()
 	return c.run(t, append([]string{filepath.Join(programsDir(), "upgrade-manager")}, args...)...)
 }
@@ -25,7 +25,7 @@ func (c *cluster) manager(t *testing.T, args ...string) string {
 func (c *cluster) requireBundleExplains(t *testing.T, plan string, lines ...string) {
 	t.Helper()
 	bundle := filepath.Join(t.TempDir(), "case.tar.gz")
-	c.manager(t, "report", plan, "--bundle", bundle)
+	c.planVerb(t, "report", plan, "--bundle", bundle)
 	logs := output(t, exec.Command("tar", "-xzOf", bundle, "--wildcards", "*pre-drain*node2*.log"))
 	for _, line := range lines {
 		assert.Contains(t, logs, line)

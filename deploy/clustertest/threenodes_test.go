@@ -135,7 +135,7 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 	assert.Contains(t, during, "Addon kube-system/descheduler false")
 	assert.NotContains(t, fmt.Sprint(c.nodes(t)[0].Spec.Taints), "kubevirt.io/drain", "the paused node's pre-drain ran")
 
-	c.manager(t, "release", "node1")
+	c.planVerb(t, "release", "node1")
 	failed := c.awaitPlan(t, plan, inPhase("Failed"))
 	assert.Contains(t, failed.cause(), "node2")
 	assert.Contains(t, failed.String(), "a VM would not migrate", "the status must quote the Job's last log line")
@@ -148,7 +148,7 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 	c.requireBundleExplains(t, plan, wholeLog...)
 
 	require.NoError(t, os.Remove(fault))
-	c.manager(t, "resume", plan)
+	c.planVerb(t, "resume", plan)
 	eventually(t, func() error {
 		if status := c.planStatus(t, plan); len(status.History) == len(failed.History) {
 			return fmt.Errorf("the plan is still %s", status)
@@ -158,7 +158,7 @@ func (c *cluster) pauseFailAndResume(t *testing.T) {
 	c.awaitPlan(t, plan, inPhase("Succeeded"))
 	// Only the first attempt of node2's script found the pinned VM running.
 	c.awaitVMs(t, "mobile=node1 pinned=node2")
-	assert.Contains(t, c.manager(t, "report", plan), "default/pinned")
+	assert.Contains(t, c.planVerb(t, "report", plan), "default/pinned")
 	c.requireBundleExplains(t, plan, wholeLog...)
 
 	c.kubectl(t, "delete", "upgradeplan", plan) // The Job that restored the VM stays as long as the plan.
