@@ -57,8 +57,8 @@ func PlanCleanup(list api.Cleanup, inv Inventory, scope CleanupScope) (NodeClean
 }
 
 type cleanupRules struct {
-	list       api.Cleanup
-	candidates set.Set[string]
+	list                 api.Cleanup
+	candidates, retained set.Set[string]
 	// releaseOf gives a release that needs a name, and kept the reason why the scope keeps one.
 	releaseOf, kept map[string]string
 	users           map[digest.Digest]string
@@ -70,7 +70,7 @@ func newCleanupRules(list api.Cleanup, inv Inventory, scope CleanupScope) (*clea
 		return nil, err
 	}
 	r := &cleanupRules{
-		list: list, candidates: set.Of(slices.Concat(list.Remove, list.Retained)),
+		list: list, candidates: set.Of(slices.Concat(list.Remove, list.Retained)), retained: set.Of(list.Retained),
 		releaseOf: map[string]string{}, kept: map[string]string{}, users: inv.containerByImage(),
 	}
 	for _, name := range list.Current {
@@ -163,7 +163,7 @@ func (r *cleanupRules) reasonToKeep(image NodeImage, siblings []NodeImage) strin
 		return "in " + r.releaseOf[image.Name]
 	case !r.candidates[image.Name]:
 		return "not on the cleanup list"
-	case Retained(image.Name), slices.Contains(r.list.Retained, image.Name):
+	case Retained(image.Name), r.retained[image.Name]:
 		return "on the retain list"
 	case r.kept[image.Name] != "":
 		return r.kept[image.Name]

@@ -12,6 +12,7 @@ import (
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/textfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/keep"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -96,8 +97,9 @@ func (r *cleanupRules) spareInstalled(running string) error {
 		return fmt.Errorf("%w: it runs %s, whose images the %s ISO does not list; serve the %[2]s ISO and clean up with that repo",
 			ErrUnknownRelease, running, r.list.To)
 	}
+	isOlder := set.Of(older)
 	for name := range r.candidates {
-		r.candidates[name] = slices.Contains(older, name)
+		r.candidates[name] = isOlder[name]
 	}
 	return nil
 }
@@ -107,13 +109,13 @@ func (r *cleanupRules) spareInstalled(running string) error {
 // list's release has of a repository. That image must be pinned by us, or the repository must be
 // one that is tagged with the release's own version.
 func laterReleaseImage(list api.Cleanup, inv Inventory) string {
-	current, listed := tagsByRepository(list.Current), slices.Concat(list.Remove, list.Retained)
+	current, listed := tagsByRepository(list.Current), set.Of(slices.Concat(list.Remove, list.Retained))
 	var found []string
 	for name, image := range inv.Images {
 		repository, tag := metadata.SplitName(name)
 		tags := current[repository]
 		isLater := len(tags) > 0 && !slices.ContainsFunc(tags, func(t string) bool { return !isNewer(tag, t) })
-		if isLater && (image.PinnedByUs || slices.Contains(tags, list.To)) && !slices.Contains(listed, name) {
+		if isLater && (image.PinnedByUs || slices.Contains(tags, list.To)) && !listed[name] {
 			found = append(found, name)
 		}
 	}
@@ -158,7 +160,7 @@ func (r *cleanupRules) markKept(scope CleanupScope, digestsByName map[string][]s
 
 // checkNearMisses refuses the unmatched names that resemble one that would go.
 func checkNearMisses(list api.Cleanup, unmatched []keep.Name, removals [][]string, digestsByName map[string][]string) error {
-	listed := slices.Concat(list.Current, list.Remove, list.Retained)
+	listed, old := slices.Concat(list.Current, list.Remove, list.Retained), set.Of(list.Remove)
 	var misses []string
 	for _, name := range unmatched {
 		if name.IsListed(listed) {
@@ -166,7 +168,7 @@ func checkNearMisses(list api.Cleanup, unmatched []keep.Name, removals [][]strin
 		}
 		var meant []string
 		for _, going := range slices.Concat(removals...) {
-			if slices.Contains(list.Remove, going) && name.Resembles(going, digestsByName[going]) {
+			if old[going] && name.Resembles(going, digestsByName[going]) {
 				meant = append(meant, going)
 			}
 		}

@@ -180,8 +180,9 @@ func (r *round) hasDamagedLayer() bool {
 // layersFrom returns the layers that the node lacks and that a staged archive should deliver.
 func (r *round) layersFrom(archive api.Archive) []ocispec.Descriptor {
 	var layers []ocispec.Descriptor
+	listed := set.Of(archive.Images)
 	for _, step := range r.steps {
-		inArchive := step.Image.Archive == archive.Path || slices.Contains(archive.Images, step.Image.Name)
+		inArchive := step.Image.Archive == archive.Path || listed[step.Image.Name]
 		if !step.Original || !inArchive {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/ledger"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/stage"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
@@ -52,9 +53,9 @@ func (s *survey) look(ctx context.Context) (*store.State, *stage.Staging, error)
 }
 
 func ledgerTarget(release api.Release, nodeRelease string) ledger.Target {
-	target := ledger.Target{Release: release.Version(), NodeRelease: nodeRelease}
+	var names []string
 	for _, archive := range release.Archives {
-		target.Names = append(target.Names, archive.Images...)
+		names = append(names, archive.Images...)
 	}
-	return target
+	return ledger.Target{Release: release.Version(), Names: set.Of(names), NodeRelease: nodeRelease}
 }

@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/ledger"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/pin"
@@ -116,28 +118,51 @@ func (n *Node) unpinAndRestore(ctx context.Context, state *store.State, plan led
 }
 
 // removeCreated removes one image at a time. The kubelet and others keep working meanwhile, so it
-// looks at the node and plans again before each.
+// looks at the node before each, and plans again if anything has changed.
 func (n *Node) removeCreated(ctx context.Context, state *store.State, target ledger.Target, result *api.UndoResult) (err error) {
-	for {
-		if state, err = n.store.RefreshWithLabels(ctx, state); err != nil {
-			return err
-		}
-		plan, err := ledger.PlanUndo(ctx, state, target)
-		if err != nil {
-			return err
-		}
-		if len(plan.Remove) == 0 {
-			result.Kept = append(result.Kept, plan.Kept...)
-			return errors.Join(plan.Edits.Apply(ctx, n.store), n.store.DropLeases(ctx), n.store.CollectGarbage(ctx))
-		}
-		for _, name := range plan.Remove {
-			if state.Images[name].ID != state.Images[plan.Remove[0]].ID {
-				continue
+	watch, stop := n.store.Watch(ctx)
+	defer stop()
+	var pending [][]string
+	for ; ; pending = pending[1:] {
+		if len(pending) == 0 || !watch.Unchanged(ctx, state, pending[0]) || !n.notesUnchanged(ctx, state, pending[0][0]) {
+			if state, err = n.store.RefreshWithLabels(ctx, state); err != nil {
+				return err
 			}
-			if err := n.store.RemoveImage(ctx, state.Records[name]); err != nil {
+			plan, err := ledger.PlanUndo(ctx, state, target)
+			if err != nil {
+				return err
+			}
+			if len(plan.Remove) == 0 {
+				result.Kept = append(result.Kept, plan.Kept...)
+				return errors.Join(plan.Edits.Apply(ctx, n.store), n.store.DropLeases(ctx), n.store.CollectGarbage(ctx))
+			}
+			pending = groupByImage(state, plan.Remove)
+		}
+		for _, name := range pending[0] {
+			if err := watch.RemoveImage(ctx, state.Records[name]); err != nil {
 				return fmt.Errorf("%s %w: %w; run it again", name, ErrRemovalFailed, err)
 			}
 			result.Removed = append(result.Removed, name)
 		}
 	}
+}
+
+// notesUnchanged reads the notes of a name's image again, since containerd announces no change of a blob's labels.
+func (n *Node) notesUnchanged(ctx context.Context, state *store.State, name string) bool {
+	id := state.Images[name].ID
+	labels, err := n.store.BlobLabels(ctx, id)
+	return err == nil && maps.Equal(labels, state.BlobLabels[id])
+}
+
+// groupByImage keeps the order of the names within each image, and of the images' first names.
+func groupByImage(state *store.State, names []string) (groups [][]string) {
+	position := map[digest.Digest]int{}
+	for _, name := range names {
+		id := state.Images[name].ID
+		if _, seen := position[id]; !seen {
+			position[id], groups = len(groups), append(groups, nil)
+		}
+		groups[position[id]] = append(groups[position[id]], name)
+	}
+	return groups
 }

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -69,11 +71,15 @@ func (r installedRelease) checkCleanup(list api.Cleanup, inv preload.Inventory) 
 	if r.comparesTo(list.To) || list.From != api.AllPrevious {
 		return r.check(list.To)
 	}
+	old, currentIDs := set.Of(list.Remove), set.Set[digest.Digest]{}
+	for _, name := range list.Current {
+		if id := inv.Images[name].ID; id != "" {
+			currentIDs.Add(id)
+		}
+	}
 	for _, name := range inv.NamesInUse() {
 		// An old tag of an image that the new release has too says nothing.
-		id := inv.Images[name].ID
-		isCurrent := func(current string) bool { return id != "" && inv.Images[current].ID == id }
-		if slices.Contains(list.Remove, name) && !slices.ContainsFunc(list.Current, isCurrent) {
+		if old[name] && !currentIDs[inv.Images[name].ID] {
 			return fmt.Errorf("%w: %s, and a container uses %s of an earlier release", ErrReleaseNotChecked, r, name)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/pin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 )
@@ -16,7 +17,7 @@ import (
 type Target struct {
 	Release string
 	// Names holds the names of the release's images.
-	Names []string
+	Names set.Set[string]
 	// NodeRelease is the release that the node runs, or "" if that is not known.
 	NodeRelease string
 }
@@ -40,7 +41,7 @@ func Pins(state *store.State, target Target) (lost, outlived []string) {
 func (t Target) wantsPin(name string, n note, labels map[string]string) bool {
 	if !n.pinned() {
 		// Earlier versions of this program left only the label, which names no release.
-		return pin.IsOurs(labels) && slices.Contains(t.Names, name) && t.isAhead(t.Release)
+		return pin.IsOurs(labels) && t.Names[name] && t.isAhead(t.Release)
 	}
 	return n.PinnedByName || slices.ContainsFunc(n.PinnedFor, t.isAhead)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload"
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/pin"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -37,6 +38,8 @@ type undoPlanner struct {
 	after preload.Inventory
 	// retry holds the kept names that a later undo may still be able to take back.
 	retry map[string]bool
+	// going holds the names in Remove.
+	going set.Set[string]
 }
 
 // SawNodeRelease reports whether a preload could read which release the node ran.
@@ -51,7 +54,7 @@ func SawNodeRelease(state *store.State) bool {
 
 // PlanUndo decides what to take back. It writes nothing.
 func PlanUndo(ctx context.Context, state *store.State, target Target) (Undo, error) {
-	p := undoPlanner{Target: target, state: state, after: state.Inventory, retry: map[string]bool{}}
+	p := undoPlanner{Target: target, state: state, after: state.Inventory, retry: map[string]bool{}, going: set.Set[string]{}}
 	p.after.Images = maps.Clone(state.Images)
 	var created []string
 	for _, name := range slices.Sorted(maps.Keys(state.Records)) {
@@ -85,7 +88,7 @@ func PlanUndo(ctx context.Context, state *store.State, target Target) (Undo, err
 
 func (p *undoPlanner) isOnlyPinner(name string, n note) bool {
 	if !n.pinned() {
-		return slices.Contains(p.Names, name)
+		return p.Names[name]
 	}
 	return !n.PinnedByName && slices.Equal(n.PinnedFor, []string{p.Release})
 }
@@ -110,7 +113,7 @@ func (p *undoPlanner) restore(ctx context.Context, name string, n note) error {
 
 // remove decides on the created names. Tags come first, since an ID stays with a tag that stays.
 func (p *undoPlanner) remove(created []string) {
-	inUse := p.after.NamesInUse()
+	inUse := set.Of(p.after.NamesInUse())
 	namesByID := map[digest.Digest][]string{}
 	for _, name := range slices.Sorted(maps.Keys(p.after.Images)) {
 		id := p.after.Images[name].ID
@@ -125,18 +128,18 @@ func (p *undoPlanner) remove(created []string) {
 			if reason := p.reasonToKeep(image, namesByID[image.ID], inUse); reason != "" {
 				p.keep(name, reason)
 			} else {
-				p.Remove = append(p.Remove, name)
+				p.Remove, p.going[name] = append(p.Remove, name), true
 			}
 		}
 	}
 	slices.Sort(p.Remove)
 }
 
-func (p *undoPlanner) reasonToKeep(image preload.NodeImage, allNames, inUse []string) string {
+func (p *undoPlanner) reasonToKeep(image preload.NodeImage, allNames []string, inUse set.Set[string]) string {
 	if image.PinnedByOthers {
 		return "pinned by someone else"
 	}
-	if slices.Contains(inUse, image.Name) {
+	if inUse[image.Name] {
 		return "used by a container"
 	}
 	if n := noteOf(p.state, image.Name); n.PinnedByName {
@@ -144,7 +147,7 @@ func (p *undoPlanner) reasonToKeep(image preload.NodeImage, allNames, inUse []st
 	}
 	for _, name := range allNames {
 		switch other := p.after.Images[name]; {
-		case name == image.Name || slices.Contains(p.Remove, name):
+		case name == image.Name || p.going[name]:
 		case other.PinnedByOthers && (isID(other) || strings.Contains(name, "@")):
 			return "pinned by someone else as " + name
 		// The kubelet asks for an image by its ID. Only a name that did without ours can do so again.

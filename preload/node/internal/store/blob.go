@@ -45,7 +45,10 @@ func (s *Store) WriteBlobWithRetry(ctx context.Context, blob ocispec.Descriptor,
 // blob is already there. containerd hashes what it receives; a mismatch is transfer.ErrCorrupt.
 func (s *Store) WriteBlob(ctx context.Context, blob ocispec.Descriptor, labels map[string]string, open Opener) error {
 	ref := ingestPrefix + blob.Digest.String()
-	writer, err := content.OpenWriter(ctx, s.content, content.WithRef(ref), content.WithDescriptor(blob))
+	// Closing a writer does not end its gRPC stream, which would keep a goroutine until ctx ends.
+	stream, endStream := context.WithCancel(ctx)
+	defer endStream()
+	writer, err := content.OpenWriter(stream, s.content, content.WithRef(ref), content.WithDescriptor(blob))
 	if err == nil {
 		err = s.writeAndCommit(ctx, writer, blob, labels, open)
 	} else {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/opencontainers/go-digest"
+
+	"github.com/harvester-upgrade-repo/upgrade-repo/preload/internal/set"
 )
 
 // resource is a blob or a snapshot, as containerd's collector sees them.
@@ -94,8 +96,9 @@ func (g *Garbage) findRoots(ctx context.Context) error {
 // freed returns the resources that are reachable only from the given names.
 func (g *Garbage) freed(names []string) []resource {
 	going, staying := []resource{}, slices.Clone(g.roots)
+	goes := set.Of(names)
 	for name, record := range g.state.Records {
-		if slices.Contains(names, name) {
+		if goes[name] {
 			going = append(going, resource{blob: record.Target.Digest})
 		} else {
 			staying = append(staying, resource{blob: record.Target.Digest})

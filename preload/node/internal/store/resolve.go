@@ -37,10 +37,8 @@ func (s *State) Resolve(ctx context.Context, target ocispec.Descriptor) (preload
 // IDOf returns the ID of the image at a target, or "" if that cannot be read. Unlike Resolve it
 // also knows content that is newer than the scan, and it leaves the State as it is.
 func (s *State) IDOf(ctx context.Context, target ocispec.Descriptor) digest.Digest {
-	for _, image := range s.Images {
-		if image.Target.Digest == target.Digest {
-			return image.ID
-		}
+	if image, known := s.byTarget[target.Digest]; known {
+		return image.ID
 	}
 	config, _ := images.Config(ctx, s.store.content, target, platforms.Default())
 	return config.Digest

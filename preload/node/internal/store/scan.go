@@ -35,6 +35,7 @@ type State struct {
 	BlobLabels map[digest.Digest]map[string]string
 
 	store      *Store
+	byTarget   map[digest.Digest]*preload.NodeImage
 	blobInfo   map[digest.Digest]content.Info
 	snapshots  map[string]snapshots.Info
 	containers []containers.Container
@@ -117,13 +118,13 @@ func (s *State) listContent(ctx context.Context) error {
 }
 
 func (s *State) resolveImages(ctx context.Context) error {
-	byTarget := map[digest.Digest]*preload.NodeImage{}
+	s.byTarget = map[digest.Digest]*preload.NodeImage{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readers)
 	for _, record := range s.Records {
-		if byTarget[record.Target.Digest] == nil {
+		if s.byTarget[record.Target.Digest] == nil {
 			image := &preload.NodeImage{}
-			byTarget[record.Target.Digest] = image
+			s.byTarget[record.Target.Digest] = image
 			group.Go(func() error { return s.resolve(ctx, record.Target, image) })
 		}
 	}
@@ -131,7 +132,7 @@ func (s *State) resolveImages(ctx context.Context) error {
 		return err
 	}
 	for name, record := range s.Records {
-		image := *byTarget[record.Target.Digest]
+		image := *s.byTarget[record.Target.Digest]
 		image.Name, image.Target = name, record.Target
 		s.Images[name] = withPins(image, record)
 	}

@@ -13,6 +13,7 @@ import (
 	introspectionapi "github.com/containerd/containerd/api/services/introspection/v1"
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/content"
+	"github.com/containerd/containerd/v2/core/events/exchange"
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/introspection"
 	"github.com/containerd/containerd/v2/core/metadata"
@@ -28,11 +29,12 @@ import (
 
 const snapshotter = "native"
 
-// Containerd is an empty containerd. A test may wrap Images before it calls Store.
+// Containerd is an empty containerd. A test may wrap Images and Events before it calls Store.
 type Containerd struct {
 	DB         *metadata.DB
 	Content    content.Store
 	Images     images.Store
+	Events     containerd.EventService
 	ContentDir string
 }
 
@@ -40,7 +42,7 @@ type Containerd struct {
 func New(t *testing.T) (context.Context, *Containerd) {
 	t.Helper()
 	ctx, root := namespaces.WithNamespace(t.Context(), "k8s.io"), t.TempDir()
-	c := &Containerd{ContentDir: filepath.Join(root, "content")}
+	c := &Containerd{ContentDir: filepath.Join(root, "content"), Events: exchange.NewExchange()}
 	blobs, err := local.NewStore(c.ContentDir)
 	require.NoError(t, err)
 	snapshotStore, err := native.NewSnapshotter(filepath.Join(root, "snapshots"))
@@ -51,7 +53,7 @@ func New(t *testing.T) (context.Context, *Containerd) {
 		require.NoError(t, file.Close())
 		require.NoError(t, snapshotStore.Close())
 	})
-	c.DB = metadata.NewDB(file, blobs, map[string]snapshots.Snapshotter{snapshotter: snapshotStore})
+	c.DB = metadata.NewDB(file, blobs, map[string]snapshots.Snapshotter{snapshotter: snapshotStore}, metadata.WithEventsPublisher(c.Events))
 	require.NoError(t, c.DB.Init(ctx))
 	c.Content, c.Images = c.DB.ContentStore(), metadata.NewImageStore(c.DB)
 	return ctx, c
@@ -63,6 +65,7 @@ func (c *Containerd) Store(t *testing.T) *store.Store {
 	client, err := containerd.New("", containerd.WithServices(
 		containerd.WithContentStore(c.Content),
 		containerd.WithImageStore(c.Images),
+		containerd.WithEventService(c.Events),
 		containerd.WithContainerStore(metadata.NewContainerStore(c.DB)),
 		containerd.WithLeasesService(metadata.NewLeaseManager(c.DB)),
 		containerd.WithSnapshotters(c.DB.Snapshotters()),

@@ -30,15 +30,32 @@ type Outcome struct {
 type sweeper struct {
 	Outcome
 	store           *store.Store
+	watch           *store.Watch
 	replan          Planner
 	planned, latest *store.State
+	// fresh is the plan for latest, or nil if the last look failed.
+	fresh *freshPlan
+	// decisions points into Decisions.
+	decisions map[string]*api.CleanupDecision
+}
+
+// freshPlan is a plan, by name.
+type freshPlan struct {
+	// removals gives all the names that go together with a name.
+	removals      map[string][]string
+	reasonsToKeep map[string]string
 }
 
 // Run carries out a plan that was made from this state.
 func Run(ctx context.Context, s *store.Store, state *store.State, plan preload.NodeCleanup, replan Planner) Outcome {
+	watch, stop := s.Watch(ctx)
+	defer stop()
 	w := sweeper{
 		Outcome: Outcome{Decisions: slices.Clone(plan.Decisions), Failures: map[string]error{}, UpgradeAhead: plan.UpgradeAhead},
-		store:   s, replan: replan, planned: state, latest: state,
+		store:   s, watch: watch, replan: replan, planned: state, latest: state, decisions: map[string]*api.CleanupDecision{},
+	}
+	for i, decision := range w.Decisions {
+		w.decisions[decision.Name] = &w.Decisions[i]
 	}
 	for _, names := range plan.Removals {
 		w.removeImage(ctx, names)
@@ -49,58 +66,72 @@ func Run(ctx context.Context, s *store.Store, state *store.State, plan preload.N
 // removeImage removes one image's names in order. After a failure it leaves the remaining names,
 // the tag among them, so that the next run finds the image again.
 func (w *sweeper) removeImage(ctx context.Context, names []string) {
-	fresh, err := w.lookAgain(ctx)
-	going := w.stillGoing(names, fresh)
+	var going []string
+	err := w.lookAgain(ctx, names)
+	if err == nil {
+		going = w.stillGoing(names)
+	}
 	for _, name := range names {
 		_, exists := w.latest.Records[name]
 		if err == nil && exists && !slices.Contains(going, name) {
-			*w.decision(name) = api.CleanupDecision{Name: name, Reason: reasonToSpare(name, fresh)}
+			*w.decisions[name] = api.CleanupDecision{Name: name, Reason: cmp.Or(w.fresh.reasonsToKeep[name], "its image changed while the cleanup ran")}
 			continue
 		}
 		if err == nil && exists {
-			err = w.store.RemoveImage(ctx, w.planned.Records[name])
+			err = w.watch.RemoveImage(ctx, w.planned.Records[name])
 		}
 		if err != nil {
-			w.Failures[name], w.decision(name).Error = err, err.Error()
+			w.Failures[name], w.decisions[name].Error = err, err.Error()
 		} else {
 			w.Removed = append(w.Removed, name)
 		}
 	}
 }
 
-func (w *sweeper) lookAgain(ctx context.Context) (preload.NodeCleanup, error) {
+// lookAgain makes fresh the plan for the node as it is now. Our own removals give no other image a
+// reason to stay, so the last plan holds for as long as nothing else has changed.
+func (w *sweeper) lookAgain(ctx context.Context, names []string) error {
+	if w.watch.Unchanged(ctx, w.latest, names) && w.fresh != nil {
+		return nil
+	}
+	w.fresh = nil
 	state, err := w.store.Refresh(ctx, w.latest)
 	if err != nil {
-		return preload.NodeCleanup{}, err
+		return err
 	}
-	fresh, err := w.replan(state.Inventory)
-	w.latest, w.UpgradeAhead = state, cmp.Or(w.UpgradeAhead, fresh.UpgradeAhead)
-	return fresh, err
+	plan, err := w.replan(state.Inventory)
+	w.latest, w.UpgradeAhead = state, cmp.Or(w.UpgradeAhead, plan.UpgradeAhead)
+	if err == nil {
+		w.fresh = byName(plan)
+	}
+	return err
+}
+
+func byName(plan preload.NodeCleanup) *freshPlan {
+	fresh := &freshPlan{removals: map[string][]string{}, reasonsToKeep: map[string]string{}}
+	for _, names := range plan.Removals {
+		for _, name := range names {
+			fresh.removals[name] = names
+		}
+	}
+	for _, decision := range plan.Decisions {
+		if !decision.Remove {
+			fresh.reasonsToKeep[decision.Name] = decision.Reason
+		}
+	}
+	return fresh
 }
 
 // stillGoing returns the fresh plan's removal of this image, provided that it takes only names
 // that were planned and that still refer to the same content.
-func (w *sweeper) stillGoing(planned []string, fresh preload.NodeCleanup) []string {
+func (w *sweeper) stillGoing(planned []string) []string {
 	isChanged := func(name string) bool {
 		return !slices.Contains(planned, name) || w.latest.Records[name].Target.Digest != w.planned.Records[name].Target.Digest
 	}
-	for _, names := range fresh.Removals {
-		if !slices.ContainsFunc(names, isChanged) {
+	for _, name := range planned {
+		if names := w.fresh.removals[name]; names != nil && !slices.ContainsFunc(names, isChanged) {
 			return names
 		}
 	}
 	return nil
-}
-
-func (w *sweeper) decision(name string) *api.CleanupDecision {
-	return &w.Decisions[slices.IndexFunc(w.Decisions, func(d api.CleanupDecision) bool { return d.Name == name })]
-}
-
-func reasonToSpare(name string, fresh preload.NodeCleanup) string {
-	for _, decision := range fresh.Decisions {
-		if decision.Name == name && !decision.Remove {
-			return decision.Reason
-		}
-	}
-	return "its image changed while the cleanup ran"
 }
