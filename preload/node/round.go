@@ -139,14 +139,18 @@ func (p *preloader) checkReplaced(r *round) error {
 	return nil
 }
 
-// fetch downloads the archives and loads the images side by side.
+// fetch downloads the archives first, and decodes them while it loads the images. If they shared
+// the link with the layers, they would arrive last, and the link would be idle while they decode.
 func (p *preloader) fetch(ctx context.Context, r *round) error {
+	if err := r.staging.Download(ctx); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	archivesRead := make(chan struct{})
 	var stageErr, loadErr error
 	group.Go(func() error {
 		defer close(archivesRead)
-		stageErr = r.staging.Fetch(ctx, p.node.store, r.layersFrom)
+		stageErr = r.staging.Decode(ctx, p.node.store, r.layersFrom)
 		return transfer.IgnoreCorrupt(stageErr)
 	})
 	group.Go(func() error {

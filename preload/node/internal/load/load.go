@@ -40,6 +40,8 @@ type Loader struct {
 type blobTask struct {
 	blob  ocispec.Descriptor
 	image api.Image
+	// missing is the blob's size, or 0 if the node already holds it.
+	missing int64
 	// inArchive marks a blob that a staged archive may deliver, so that it need not be downloaded.
 	inArchive bool
 	// err is valid once done is closed.
@@ -60,7 +62,7 @@ func (l *Loader) HasWork(step imageplan.Step) bool {
 func (l *Loader) Load(ctx context.Context, steps []imageplan.Step, archivesRead <-chan struct{}) error {
 	group, ctx := errgroup.WithContext(ctx)
 	tasks := map[digest.Digest]*blobTask{}
-	var queue []*blobTask
+	var allNeeds [][]*blobTask
 	imageErrors := make([]error, len(steps))
 	for i, step := range steps {
 		if !l.HasWork(step) {
@@ -69,25 +71,21 @@ func (l *Loader) Load(ctx context.Context, steps []imageplan.Step, archivesRead 
 		var needs []*blobTask
 		for _, blob := range blobsOf(step) {
 			if tasks[blob.Digest] == nil {
-				tasks[blob.Digest] = &blobTask{blob: blob, image: step.Image, done: make(chan struct{})}
-				queue = append(queue, tasks[blob.Digest])
+				tasks[blob.Digest] = &blobTask{blob: blob, image: step.Image, missing: max(blob.Size-l.State.Blobs[blob.Digest], 0), done: make(chan struct{})}
 			}
 			task := tasks[blob.Digest]
 			task.inArchive = task.inArchive || step.Original
 			needs = append(needs, task)
 		}
+		allNeeds = append(allNeeds, needs)
 		group.Go(func() error {
 			imageErrors[i] = l.finishImage(ctx, step, needs)
 			return transfer.IgnoreCorrupt(imageErrors[i])
 		})
 	}
-	ordered := make(chan *blobTask, len(queue))
-	for _, task := range downloadOrder(queue) {
-		ordered <- task
-	}
-	close(ordered)
-	for range l.Concurrency {
-		group.Go(func() error { return l.fetchBlobs(ctx, ordered, archivesRead) })
+	blobs := newQueue(allNeeds, archivesRead)
+	for worker := range l.Concurrency {
+		group.Go(func() error { return l.fetchBlobs(ctx, blobs, worker%2 == 0) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -107,14 +105,12 @@ func blobsOf(step imageplan.Step) []ocispec.Descriptor {
 	return append(slices.Clone(step.Layers), step.Image.Config)
 }
 
-func (l *Loader) fetchBlobs(ctx context.Context, tasks <-chan *blobTask, archivesRead <-chan struct{}) error {
-	for task := range tasks {
-		if task.inArchive {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-archivesRead:
-			}
+// fetchBlobs works from one end of the queue until it is empty.
+func (l *Loader) fetchBlobs(ctx context.Context, blobs *queue, largest bool) error {
+	for {
+		task, err := blobs.next(ctx, largest)
+		if task == nil {
+			return err
 		}
 		task.err = l.fetchBlob(ctx, task.image, task.blob, nil)
 		close(task.done)
@@ -122,7 +118,6 @@ func (l *Loader) fetchBlobs(ctx context.Context, tasks <-chan *blobTask, archive
 			return err
 		}
 	}
-	return nil
 }
 
 // fetchBlob downloads a blob. One that the node already holds is only put under the lease.

@@ -34,12 +34,22 @@ func (s *Staging) newFetcher(into *store.Store) (*fetcher, error) {
 	return &fetcher{downloader: s.downloader, store: into, decoder: decoder, deep: s.deep}, err
 }
 
-// Fetch downloads the archives and decodes each once, to verify it. layersFrom returns the
+// Download completes the archives on the node's disk, under names that RKE2 does not import.
+func (s *Staging) Download(ctx context.Context) error {
+	for _, a := range s.archives {
+		if err := a.download(ctx, s.downloader); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Decode reads each downloaded archive once, to verify it. layersFrom returns the
 // layers that the node needs from an archive. They are written to containerd during the
 // decoding, so that they are not downloaded twice.
 //
-// If an archive arrives damaged, Fetch finishes the others and then returns a transfer.ErrCorrupt.
-func (s *Staging) Fetch(ctx context.Context, into *store.Store, layersFrom func(api.Archive) []ocispec.Descriptor) error {
+// If an archive arrives damaged twice, Decode finishes the others and then returns a transfer.ErrCorrupt.
+func (s *Staging) Decode(ctx context.Context, into *store.Store, layersFrom func(api.Archive) []ocispec.Descriptor) error {
 	if len(s.archives) == 0 {
 		return nil
 	}
@@ -70,14 +80,18 @@ func (f *fetcher) fetch(ctx context.Context, a *archive, layers []ocispec.Descri
 	if a.verified && len(layers) == 0 {
 		return nil
 	}
+	if err := a.download(ctx, f.downloader); err != nil {
+		return err
+	}
 	file := a.file
 	if !a.placed {
 		file += partSuffix
-		if err := f.download(ctx, a, file); err != nil {
-			return err
-		}
 	}
 	err := f.extract(ctx, file, layers)
+	if err == nil && !a.placed {
+		// The disk catches up while layers are still arriving, so that Place need not wait for it.
+		return fileError(syncPath(file))
+	}
 	if errors.Is(err, transfer.ErrCorrupt) {
 		a.bytesOnDisk, a.placed, a.verified = 0, false, false
 		if err := os.RemoveAll(a.file + partSuffix); err != nil {
@@ -88,8 +102,12 @@ func (f *fetcher) fetch(ctx context.Context, a *archive, layers []ocispec.Descri
 	return err
 }
 
-// download appends the rest of an archive to the named file.
-func (f *fetcher) download(ctx context.Context, a *archive, name string) error {
+// download appends the rest of an archive to its partial file.
+func (a *archive) download(ctx context.Context, downloader *transfer.Downloader) error {
+	if a.placed {
+		return nil
+	}
+	name := a.file + partSuffix
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return fileError(err)
 	}
@@ -101,7 +119,7 @@ func (f *fetcher) download(ctx context.Context, a *archive, name string) error {
 	if err := file.Truncate(a.bytesOnDisk); err != nil || a.bytesOnDisk == a.Size {
 		return fileError(err)
 	}
-	stream, err := f.downloader.OpenFile(ctx, a.Path, a.bytesOnDisk)
+	stream, err := downloader.OpenFile(ctx, a.Path, a.bytesOnDisk)
 	if err != nil {
 		return err
 	}
@@ -109,5 +127,6 @@ func (f *fetcher) download(ctx context.Context, a *archive, name string) error {
 	if _, err := io.CopyN(file, stream, a.Size-a.bytesOnDisk); err != nil {
 		return fmt.Errorf("copying %s: %w", a.Path, err)
 	}
+	a.bytesOnDisk = a.Size
 	return fileError(file.Close())
 }

@@ -31,7 +31,7 @@ const lockPollInterval = 100 * time.Millisecond
 
 var dirByGroup = map[string]string{metadata.GroupRKE2: RKE2ImagesDir, metadata.GroupAgent: AgentImagesDir}
 
-// Staging is the work of staging one release's archives. Call Lock, Fetch and Place in that order.
+// Staging is the work of staging one release's archives. Call Lock, Download, Decode and Place in that order.
 type Staging struct {
 	archives   []*archive
 	downloader *transfer.Downloader
