@@ -3,13 +3,13 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
-	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -43,7 +42,7 @@ func TestPreloadPatchPair(t *testing.T) {
 func TestPreloadLoadedNode(t *testing.T) {
 	b := newPreloadBench(t, minorPair(t).new)
 	for label, args := range map[string][]string{"Node already loaded": nil, "The same with `--host-root`": {"--host-root", harness.OpenDir(t)}} {
-		b.onNode("", func(node *harness.Containerd) {
+		onNode(t, "", func(node *harness.Containerd) {
 			b.preload(node, args...)
 			before := harness.DiskUse(t, node.Root)
 			var fetched int64
@@ -70,11 +69,11 @@ func TestPreloadUnpackCost(t *testing.T) {
 		})
 	}
 	var zstd, plain time.Duration
-	b.onNode("", func(node *harness.Containerd) {
+	onNode(t, "", func(node *harness.Containerd) {
 		b.preload(node)
 		zstd = unpack(node)
 	})
-	b.onNode(installedNode(t, release), func(node *harness.Containerd) {
+	onNode(t, installedNode(t, release), func(node *harness.Containerd) {
 		blobs, err := filepath.Glob(filepath.Join(node.ContentDir(), "blobs", "*", "*"))
 		require.NoError(t, err)
 		warm(t, blobs...)
@@ -85,15 +84,15 @@ func TestPreloadUnpackCost(t *testing.T) {
 }
 
 type preloadBench struct {
-	t           *testing.T
-	archives    []api.Archive
-	ours, nginx *harness.Server
-	peakMemory  int64
+	t          *testing.T
+	ours       *harness.Server
+	peer       harvesterWay
+	peakMemory int64
 }
 
 func newPreloadBench(t *testing.T, release harness.Made) *preloadBench {
 	warm(t, append(archivesOf(t, release), release.ISO)...)
-	b := &preloadBench{t: t, archives: describe(t, release.ISO).Archives, ours: harness.Serve(t, release.ISO), nginx: harness.Nginx(t, release.Tree)}
+	b := &preloadBench{t: t, ours: harness.Serve(t, release.ISO), peer: harvesterWay{harness.Nginx(t, release.Tree).URL, describe(t, release.ISO).Archives}}
 	b.ours.AwaitOK(t, "/readyz/registry")
 	return b
 }
@@ -110,26 +109,26 @@ func (b *preloadBench) compare(measure, installed string, speedup, share float64
 		rounds = append(rounds, b.measure(installed, func(node *harness.Containerd, _ string) { b.preload(node) }))
 	}
 	staging := b.measure(installed, func(node *harness.Containerd, root string) { b.preload(node, "--host-root", root) })
-	peer := b.measure(installed, func(node *harness.Containerd, _ string) { importArchives(b.t, node, b.nginx, b.archives) })
-	copies := b.measure("", func(_ *harness.Containerd, root string) { b.copyArchives(root) })
+	peer := b.measure(installed, func(node *harness.Containerd, _ string) { harness.Output(b.t, b.peer.importArchives(node)) })
+	copies := b.measure("", func(_ *harness.Containerd, root string) { harness.Output(b.t, b.peer.copyArchives(root)) })
 	figure := func(ours, peer cost) (text string, met bool) {
 		faster, size := peer.took.Seconds()/ours.took.Seconds(), float64(ours.added)/float64(peer.added)
 		return fmt.Sprintf("%.1f s, %.1f times faster than %.1f s; %.0f MiB, %.3f of %.0f MiB",
 			ours.took.Seconds(), faster, peer.took.Seconds(), mib(ours.added), size, mib(peer.added)), faster >= speedup && size <= share
 	}
-	text, met := figure(medianCost(rounds), peer)
+	text, met := figure(medianBy(rounds, func(c cost) time.Duration { return c.took }), peer)
 	report(b.t, measure, text, fmt.Sprintf("%.0f times; %.2f", speedup, share), met)
 	text, _ = figure(staging, cost{peer.took + copies.took, peer.added + copies.added})
 	fmt.Printf("| The same with `--host-root` | %s | | |\n", text)
 	report(b.t, "Peak memory of the agent", fmt.Sprintf("%.0f MiB", mib(b.peakMemory)), "under 150 MiB", b.peakMemory < agentMemoryLimit)
 }
 
-func medianCost(costs []cost) cost {
-	return slices.SortedFunc(slices.Values(costs), func(a, b cost) int { return int(a.took - b.took) })[len(costs)/2]
+func medianBy[T any](runs []T, took func(T) time.Duration) T {
+	return slices.SortedFunc(slices.Values(runs), func(a, b T) int { return cmp.Compare(took(a), took(b)) })[len(runs)/2]
 }
 
 func (b *preloadBench) measure(installed string, load func(node *harness.Containerd, hostRoot string)) (c cost) {
-	b.onNode(installed, func(node *harness.Containerd) {
+	onNode(b.t, installed, func(node *harness.Containerd) {
 		hostRoot := harness.OpenDir(b.t)
 		defer os.RemoveAll(hostRoot)
 		before := harness.DiskUse(b.t, node.Root)
@@ -142,18 +141,27 @@ func (b *preloadBench) measure(installed string, load func(node *harness.Contain
 }
 
 // onNode runs work on a new containerd that starts as a copy of installed, or empty.
-func (b *preloadBench) onNode(installed string, work func(*harness.Containerd)) {
+func onNode(t *testing.T, installed string, work func(*harness.Containerd)) {
+	node, remove := newNode(t, installed)
+	defer remove()
+	work(node)
+}
+
+// newNode returns a function that removes the node, since the disk would not hold all of a test's nodes.
+func newNode(t *testing.T, installed string) (node *harness.Containerd, remove func()) {
 	root, err := os.MkdirTemp(benchDir(), "node")
-	require.NoError(b.t, err)
-	defer os.RemoveAll(root)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(root)) })
 	if installed != "" {
 		// Blobs never change, so hard links can replace copies.
-		harness.Run(b.t, "cp", "-al", filepath.Join(installed, "io.containerd.content.v1.content"), root)
-		harness.Run(b.t, "cp", "-a", filepath.Join(installed, "io.containerd.metadata.v1.bolt"), root)
+		harness.Run(t, "cp", "-al", filepath.Join(installed, "io.containerd.content.v1.content"), root)
+		harness.Run(t, "cp", "-a", filepath.Join(installed, "io.containerd.metadata.v1.bolt"), root)
 	}
-	node := harness.StartContainerdAt(b.t, harness.Containerd2, root)
-	defer node.Kill()
-	work(node)
+	node = harness.StartContainerdAt(t, harness.Containerd2, root)
+	return node, func() {
+		node.Kill()
+		require.NoError(t, os.RemoveAll(root))
+	}
 }
 
 func (b *preloadBench) preload(node *harness.Containerd, args ...string) (result api.PreloadResult) {
@@ -163,27 +171,6 @@ func (b *preloadBench) preload(node *harness.Containerd, args ...string) (result
 	return result
 }
 
-// importArchives does what Harvester's preload does: it imports each archive of which the
-// node lacks any name.
-func importArchives(t *testing.T, node *harness.Containerd, nginx *harness.Server, archives []api.Archive) {
-	for _, archive := range archives {
-		present := node.Images(t)
-		if archive.Group != metadata.GroupAgent && slices.ContainsFunc(archive.Images, func(name string) bool { return present[name].Name == "" }) {
-			ctr := strings.Join(node.Ctr("images", "import", "--no-unpack", "-").Args, " ")
-			harness.Run(t, "bash", "-o", "pipefail", "-c", fmt.Sprintf("curl -fsS %s/%s | zstdcat | %s", nginx.URL, archive.Path, ctr))
-		}
-	}
-}
-
-// copyArchives does the rest of Harvester's preload, which --host-root replaces.
-func (b *preloadBench) copyArchives(dir string) {
-	for _, archive := range b.archives {
-		if archive.Group != metadata.GroupCommon {
-			harness.Run(b.t, "curl", "-fsS", "--output-dir", dir, "--remote-name-all", b.nginx.URL+"/"+archive.Path, b.nginx.URL+"/"+archive.List)
-		}
-	}
-}
-
 // installedNode returns the root of a containerd that holds a release as Harvester installs
 // it. It is made once and kept beside the release.
 func installedNode(t *testing.T, release harness.Made) string {
@@ -191,7 +178,7 @@ func installedNode(t *testing.T, release harness.Made) string {
 	if _, err := os.Stat(root); err != nil {
 		require.NoError(t, os.RemoveAll(root+".part"))
 		node := harness.StartContainerdAt(t, harness.Containerd2, root+".part")
-		importArchives(t, node, harness.Nginx(t, release.Tree), describe(t, release.ISO).Archives)
+		harness.Output(t, harvesterWay{harness.Nginx(t, release.Tree).URL, describe(t, release.ISO).Archives}.importArchives(node))
 		node.AwaitCRI(t)
 		node.Collect(t)
 		node.Kill()
