@@ -4,6 +4,7 @@ package store_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"testing"
@@ -51,4 +52,27 @@ func TestWriteBlobResumesAndStartsOverOnDamage(t *testing.T) {
 			assert.True(t, bytes.Equal(data, stored))
 		})
 	}
+}
+
+// streamingStore keeps the context of its last writer, which over gRPC holds that writer's stream open.
+type streamingStore struct {
+	content.Store
+	stream context.Context
+}
+
+func (s *streamingStore) Writer(ctx context.Context, options ...content.WriterOpt) (content.Writer, error) {
+	s.stream = ctx
+	return s.Store.Writer(ctx, options...)
+}
+
+func TestWriteBlobEndsItsStream(t *testing.T) {
+	ctx, containerd := storetest.New(t)
+	streams := &streamingStore{Store: containerd.Content}
+	containerd.Content = streams
+	data := []byte("a layer")
+	blob := ocispec.Descriptor{Digest: digest.FromBytes(data), Size: int64(len(data))}
+	require.NoError(t, containerd.Store(t).WriteBlob(ctx, blob, nil, func(int64) (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(data)), nil
+	}))
+	assert.ErrorIs(t, streams.stream.Err(), context.Canceled)
 }
