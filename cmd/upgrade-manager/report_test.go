@@ -121,7 +121,9 @@ func TestReportOfAPlanThatPausesHaltsAndSucceeds(t *testing.T) {
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: up-login, namespace: harvester-system, labels: {management.harvesterhci.io/upgrade-plan: up}}, stringData: {word: %[1]s}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: up-restore-vm, namespace: harvester-system}, data: {node1: "default/gpu,default/usb"}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: up-restore-vm, namespace: harvester-system}, data: {node1: default/gpu}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: up-stopped-vms, namespace: harvester-system}, data: {node1: default/usb}}
 ---
 `+simcluster.Chart+"spec: {values: {backup: {phrase: %[1]s}}}", password, o.SampleSum())
 	startManager(t, o.Cluster)
@@ -132,7 +134,9 @@ func TestReportOfAPlanThatPausesHaltsAndSucceeds(t *testing.T) {
 	o.succeed("release", "node1")
 
 	require.True(t, o.AwaitEnd("up").Status.Halted())
-	assert.Equal(t, upgradeplan.OutcomeHalted, o.report().Outcome)
+	halted := o.report()
+	assert.Equal(t, upgradeplan.OutcomeHalted, halted.Outcome)
+	assert.Equal(t, []upgradeplan.VMReport{{Name: "default/gpu", Node: "node1"}, {Name: "default/usb", Node: "node1"}}, halted.VMs, "the VMs of every attempt")
 	assert.Regexp(t, "Logs: +upgrade-manager report up --logs\n", o.run("status").stdout)
 
 	o.Follow(simcluster.Script{Jobs: fates{"image-cleanup": jobs["image-cleanup"]}})

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/kube"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
@@ -56,7 +55,7 @@ func (a *archive) parts() []part {
 	}
 	// The payload's list of stopped VMs has no label, and the ISO's ConfigMap holds the site's proxy settings.
 	isHarmless := func(configMap *unstructured.Unstructured) bool {
-		return configMap.GetName() == kube.Name(a.Plan.Name, "restore-vm") ||
+		return configMap.GetName() == manifests.Builder{Plan: a.Plan}.RestoreVMConfigMap().Name ||
 			ofPlan(configMap) && configMap.GetLabels()[manifests.LabelComponent] != manifests.ComponentISO
 	}
 	return []part{

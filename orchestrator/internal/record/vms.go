@@ -5,11 +5,11 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
-	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/kube"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/manifests"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/roll"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -22,15 +22,15 @@ func (r *Record) ObserveStoppedVMs(ctx context.Context, reader client.Reader, pl
 	if !plan.Status.Reached(upgradeplan.NodeUpgrading) {
 		return nil
 	}
-	var stopped corev1.ConfigMap
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: harvester.Namespace, Name: kube.Name(plan.Name, "restore-vm")}, &stopped); err != nil {
-		return client.IgnoreNotFound(err)
+	stopped, err := roll.StoppedVMs(ctx, reader, manifests.Builder{Plan: plan})
+	if err != nil {
+		return err
 	}
-	for name, list := range stopped.Data {
+	for name, vms := range stopped {
 		if plan.Status.NodeState(name).Before(upgradeplan.NodePreDraining) {
 			continue
 		}
-		for _, vm := range strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' || c == '\n' }) {
+		for _, vm := range vms {
 			r.node(name).addVM(vm)
 		}
 	}

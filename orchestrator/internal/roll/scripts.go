@@ -80,7 +80,7 @@ func (s Scripts) run(ctx context.Context, node *corev1.Node, script script) erro
 	case run.State == jobs.Complete:
 		return s.finish(ctx, node, script)
 	case suspended && paused:
-		s.State.SetNode(name, upgradeplan.NodeUpgradePaused, upgradeplan.ReasonAdministrativelyPaused, "remove the node from spec.nodeUpgradeOption.pauseNodes to continue")
+		s.State.SetNode(name, upgradeplan.NodeUpgradePaused, upgradeplan.ReasonAdministrativelyPaused, "to continue, run: upgrade-manager release "+name)
 		return planstate.WaitFor("the paused node %s to be released", name)
 	case suspended:
 		if err := s.Runner.Unsuspend(ctx, run); err != nil {
