@@ -63,9 +63,9 @@ func (o operator) awaitNode(node string, state upgradeplan.NodeState) {
 	o.Await("up", func(status upgradeplan.Status) bool { return status.NodeState(node) == state })
 }
 
-func (o operator) report(args ...string) (report upgradeplan.Report) {
+func (o operator) report() (report upgradeplan.Report) {
 	o.t.Helper()
-	require.NoError(o.t, json.Unmarshal([]byte(o.succeed(append([]string{"report", "-o", "json"}, args...)...)), &report))
+	require.NoError(o.t, json.Unmarshal([]byte(o.succeed("report", "-o", "json")), &report))
 	return report
 }
 
