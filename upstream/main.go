@@ -46,7 +46,7 @@ func run(ctx context.Context, verb, kubeconfig string, args []string) error {
 		if err := startControllers(ctx, cluster); err != nil {
 			return err
 		}
-		fmt.Println("ready")
+		fmt.Println("The controllers are ready.")
 		select {}
 	case verb == "webhook" && len(args) == 3:
 		return validators{cluster: cluster, apiServerIP: args[2]}.serve(args[0], args[1])

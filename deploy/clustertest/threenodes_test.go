@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/standin/onrig"
 )
 
 func TestThreeNodes(t *testing.T) {

@@ -35,7 +35,7 @@ func TestUpstreamRefusesNothingThatPreflightPasses(t *testing.T) {
 	t.Run("healthy", func(t *testing.T) {
 		refusal, report := c.judge(t, liveCase{}, false)
 		assert.Empty(t, refusal)
-		assert.Equal(t, preflight.Go, report.Verdict)
+		require.Empty(t, idsWith(report, fail)+idsWith(report, preflight.Warn), "a warning that is always there would answer every refusal")
 	})
 
 	// Some cases concern only the mirror, a plan's options or a user's rights, which Harvester does not see.
@@ -171,4 +171,3 @@ func (c *judgedCluster) refusal(t *testing.T, annotations map[string]string) str
 	require.ErrorContains(t, err, upstream.Refusal)
 	return err.Error()
 }
-

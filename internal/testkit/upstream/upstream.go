@@ -39,7 +39,7 @@ func Start(t *testing.T, args ...string) *harness.Process {
 func Controllers(t *testing.T, kubeconfig string) *harness.Process {
 	t.Helper()
 	process := Start(t, "controllers", kubeconfig)
-	process.Await(t, "its caches were full", func() bool { return strings.Contains(process.Output(), "\nready\n") })
+	process.Await(t, "its caches were full", func() bool { return strings.Contains(process.Output(), "The controllers are ready.") })
 	return process
 }
 
@@ -59,7 +59,7 @@ webhooks:
     # The Upgrades and Addons with which tests furnish a cluster must come and go freely.
     matchConditions:
       - name: not-a-fixture
-        expression: request.namespace == "harvester-system" && request.name != "old"
+        expression: 'request.namespace == "harvester-system" && !(request.name in ["old", "new"])'
 `
 
 // Refusal is in the API server's error when Harvester's validator has refused a request.

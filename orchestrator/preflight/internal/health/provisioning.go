@@ -151,7 +151,9 @@ func (c *Checker) drainRequests(ctx context.Context) finding.Check {
 	return rule[metav1.PartialObjectMetadata]{
 		noun: "machine-plan Secret", name: func(secret metav1.PartialObjectMetadata) string { return secret.Namespace + "/" + secret.Name },
 		atFault: func(secret metav1.PartialObjectMetadata) bool { return len(drainAnnotations(secret)) > 0 },
-		why:     func(secret metav1.PartialObjectMetadata) string { return "has " + strings.Join(drainAnnotations(secret), ", ") },
+		why: func(secret metav1.PartialObjectMetadata) string {
+			return "has " + strings.Join(drainAnnotations(secret), ", ")
+		},
 		good:    "none is in the middle of a drain",
 		problem: "an upgrade has left the drain of a node unfinished",
 		next: "if no upgrade is running, move the node's VMs, then copy the value of " + harvester.AnnotationPreDrain + " or " + harvester.AnnotationPostDrain +
