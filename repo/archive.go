@@ -46,6 +46,8 @@ type archive struct {
 	release      string
 	kind         api.Kind
 	architecture string
+	// changed is an extra's pack.Origin.Changed.
+	changed int64
 
 	names     atomic.Pointer[nameTable]
 	bytesDone atomic.Int64
@@ -110,7 +112,7 @@ func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, err
 	if err != nil {
 		return nil, err
 	}
-	origin := pack.Origin{Archive: filepath.Base(a.Path), Release: a.release, Size: a.Size, Stamp: stamp, Extra: a.Group == GroupExtra}
+	origin := pack.Origin{Archive: filepath.Base(a.Path), Release: a.release, Size: a.Size, Stamp: stamp, Changed: a.changed, Extra: a.Group == GroupExtra}
 	// Two ISOs often hold the same archive. Their stamps differ, so each needs a slot of its own.
 	key := sha256.Sum256(fmt.Appendf(sample, "\n%s\n%d\n%s\n%s\n%s", origin.Archive, a.Size, a.architecture, a.release, a.kind))
 	slot := pack.NewSlot(a.indexer.cacheDir, fmt.Sprintf("%x", key[:16]))
@@ -127,7 +129,15 @@ func (a *archive) load(ctx context.Context, damaged *pack.Pack) (*pack.Pack, err
 	if err := a.indexer.takeTurn(ctx, a, splice.Memory(scan.Window(sample))); err != nil {
 		return nil, err
 	}
-	return slot.Build(ctx, origin, damaged, func(cache catalog.Cache) (catalog.Catalog, error) { return a.build(ctx, cache) })
+	built, err := slot.Build(ctx, origin, damaged, func(cache catalog.Cache) (catalog.Catalog, error) { return a.build(ctx, cache) })
+	if errors.Is(err, pack.ErrUnwritable) && damaged == nil && origin.Changed != 0 {
+		// A read-only cache may have been copied together with its extras.
+		origin.Changed = 0
+		if cached, openErr := slot.Open(origin); openErr == nil {
+			return cached, nil
+		}
+	}
+	return built, err
 }
 
 func (a *archive) build(ctx context.Context, cache catalog.Cache) (catalog.Catalog, error) {

@@ -98,17 +98,18 @@ func (x *Indexer) Catalog(release *Release) *Catalog {
 func (x *Indexer) ExtraCatalog(path, architecture string) (*Catalog, error) {
 	extra := &archive{Archive: api.Archive{Group: GroupExtra, Path: path}, architecture: cmp.Or(architecture, runtime.GOARCH)}
 	if IsLayout(path) {
-		layout, size, err := input.Layout(path)
+		layout, size, changed, err := input.Layout(path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		extra.input, extra.Size = layout, size
+		extra.input, extra.Size, extra.changed = layout, size, changed
 	} else {
 		file, err := localfile.Open(path)
 		if err != nil {
 			return nil, err
 		}
 		extra.file, extra.input, extra.Size = file, input.Standalone(file), file.Size()
+		extra.changed = localfile.ChangeTime(path)
 	}
 	return &Catalog{indexer: x, archives: []*archive{x.add(extra)}}, nil
 }

@@ -10,3 +10,12 @@ func (h *Handle) Revision() (revision int64, known bool) {
 	err := unix.Fstat(int(h.File.Fd()), &status)
 	return status.Ctim.Nano(), err == nil
 }
+
+// ChangeTime is the Revision of the file at path, or 0 if that is not known.
+func ChangeTime(path string) int64 {
+	var status unix.Stat_t
+	if unix.Stat(path, &status) != nil {
+		return 0
+	}
+	return status.Ctim.Nano()
+}

@@ -9,12 +9,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/localfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 )
 
@@ -35,8 +37,9 @@ func (w withoutHidden) ReadDir(name string) ([]fs.DirEntry, error) {
 func (w withoutHidden) ReadLink(name string) (string, error)   { return fs.ReadLink(w.FS, name) }
 func (w withoutHidden) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(w.FS, name) }
 
-// Layout returns the OCI layout in dir as an archive, and the size of its files.
-func Layout(dir string) (archive Archive, size int64, err error) {
+// Layout returns the OCI layout in dir as an archive, the size of its files, and the latest
+// [localfile.ChangeTime] among them.
+func Layout(dir string) (archive Archive, size, changed int64, err error) {
 	layout := layoutInput{dir: withoutHidden{os.DirFS(dir)}}
 	listing := sha256.New()
 	err = fs.WalkDir(layout.dir, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -46,12 +49,13 @@ func Layout(dir string) (archive Archive, size int64, err error) {
 		info, err := entry.Info()
 		if err == nil {
 			size += info.Size()
+			changed = max(changed, localfile.ChangeTime(filepath.Join(dir, name)))
 			fmt.Fprintln(listing, name, info.Size(), info.ModTime().UnixNano())
 		}
 		return err
 	})
 	layout.stamp = fmt.Sprintf("%x", listing.Sum(nil))
-	return layout, size, err
+	return layout, size, changed, err
 }
 
 func (l layoutInput) Identify(context.Context) ([]byte, string, error) {

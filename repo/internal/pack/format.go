@@ -33,6 +33,9 @@ type Origin struct {
 	Size    int64  `json:"size"`
 	// Stamp differs whenever the archive's bytes may have changed.
 	Stamp string `json:"stamp"`
+	// Changed is an extra's status change time, which tells it from a copy that has kept its dates.
+	// It is 0 for an archive of a release, and in a pack of an earlier version.
+	Changed int64 `json:"changed,omitempty"`
 	// Extra marks an archive that is served with its artifacts.
 	Extra bool `json:"-"`
 }

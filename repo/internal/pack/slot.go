@@ -43,7 +43,8 @@ func (s Slot) Open(origin Origin) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	if pack.Origin.Stamp != origin.Stamp || pack.Origin.Size != origin.Size {
+	otherCopy := pack.Origin.Changed != 0 && origin.Changed != 0 && pack.Origin.Changed != origin.Changed
+	if pack.Origin.Stamp != origin.Stamp || pack.Origin.Size != origin.Size || otherCopy {
 		return nil, errors.Join(ErrStale, pack.Close())
 	}
 	if err := pack.checkRevision(origin); err != nil {
