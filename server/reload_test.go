@@ -306,6 +306,22 @@ func TestALayoutIsFollowedAsItGrows(t *testing.T) {
 	m.AwaitStatus("/v2/team/app/manifests/v2", http.StatusOK)
 }
 
+func TestAnExtraThatLacksABlobIsShownAsBroken(t *testing.T) {
+	layout := ocilayout.New(t)
+	layout.Name("quay.io/team/app:v1", layout.Image("amd64", repotest.NewLayer(1, 1000)))
+	lost := layout.Name("quay.io/team/app:v2", layout.Image("amd64", repotest.NewLayer(2, 1000))).Digest
+	dir := layout.Dir()
+	blob := filepath.Join(dir, "blobs", "sha256", lost.Encoded())
+	require.NoError(t, os.Remove(blob))
+	m := startMirror(t, func(_ *mirror, config *server.Config) { config.Extras = []string{dir} })
+	m.AwaitStatus(appManifest, http.StatusOK)
+	assert.Contains(t, m.awaitState(dir, api.SourceBroken).Reason, "app:v2")
+
+	m.replace(blob, layout.Blobs[lost])
+	m.awaitState(dir, api.SourceServed)
+	m.AwaitStatus("/v2/team/app/manifests/v2", http.StatusOK)
+}
+
 func TestTheChartThatIsServedWinsAConflict(t *testing.T) {
 	first, second := packagedChart(t, 1), packagedChart(t, 2)
 	m := startMirror(t, func(m *mirror, _ *server.Config) { m.write(m.extra("z.tgz"), first) })

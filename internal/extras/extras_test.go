@@ -79,3 +79,22 @@ func TestBadExtrasAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, message)
 	}
 }
+
+// A pull into an empty folder of extras makes a layout of it, and people go on putting files there.
+func TestExtrasInsideALayoutAreNamed(t *testing.T) {
+	folder := t.TempDir()
+	layout := filepath.Join(folder, "site")
+	for _, name := range []string{"oci-layout", "index.json", "manifest.json", "blobs/sha256/0", ".pull/lock", ".a.tar", "app.TAR", "b.tar.xz", "chart.tgz", "inner/oci-layout"} {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(layout, name)), 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(layout, name), nil, 0o644))
+	}
+	for _, given := range []string{layout, folder} {
+		paths, warnings, err := extras.List(given)
+		require.NoError(t, err)
+		assert.Equal(t, []string{layout}, paths)
+		require.Len(t, warnings, 4)
+		for i, name := range []string{"app.TAR", "b.tar.xz", "chart.tgz", "inner"} {
+			assert.Contains(t, warnings[i], filepath.Join(layout, name)+" is skipped: it lies inside an OCI layout")
+		}
+	}
+}

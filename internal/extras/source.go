@@ -2,9 +2,6 @@ package extras
 
 import (
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo"
 )
@@ -14,6 +11,5 @@ func IsExtra(path string) bool {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return repo.IsLayout(path)
 	}
-	name := strings.ToLower(filepath.Base(path))
-	return slices.ContainsFunc(archiveSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	return endsIn(path, archiveSuffixes)
 }

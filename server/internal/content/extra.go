@@ -92,7 +92,7 @@ func (e *extra) progress() string {
 	return "it is being indexed"
 }
 
-func (*extra) state() (api.SourceState, string) { return api.SourceServed, "" }
+func (e *extra) state() (api.SourceState, string) { return stateOfImages(e.catalog()) }
 
 func (e *extra) Intact(context.Context) bool { return len(e.catalog().LostFiles()) == 0 }
 

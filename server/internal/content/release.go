@@ -185,15 +185,10 @@ func (r *release) adopt(isNew bool) {
 
 // state describes a release that is served under its prefix, though perhaps not with all its images.
 func (r *release) state() (state api.SourceState, reason string) {
-	for _, image := range r.catalog.Images().Unavailable {
-		if !image.Pending {
-			return api.SourceBroken, image.Reason
-		}
-	}
-	if r.onTrial.Load() {
+	if state, reason = stateOfImages(r.catalog); state == api.SourceServed && r.onTrial.Load() {
 		return api.SourceChecking, "it is being indexed"
 	}
-	return api.SourceServed, ""
+	return state, reason
 }
 
 func (r *release) progress() string { return "its checksum is being checked" }

@@ -69,6 +69,16 @@ func stateOf(fault error) api.SourceState {
 	}
 }
 
+// stateOfImages calls a file broken if one of its images cannot be served, although the others are.
+func stateOfImages(catalog *repo.Catalog) (state api.SourceState, reason string) {
+	for _, image := range catalog.Images().Unavailable {
+		if !image.Pending {
+			return api.SourceBroken, image.Reason
+		}
+	}
+	return api.SourceServed, ""
+}
+
 func isIncomplete(fault error) bool {
 	return errors.Is(fault, isotool.ErrTruncated) || errors.Is(fault, repo.ErrCutShort) || errors.Is(fault, io.ErrUnexpectedEOF)
 }
