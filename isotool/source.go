@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/splitfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/httpio"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/health"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/iso"
@@ -67,7 +68,11 @@ func Open(ctx context.Context, location string, opts Options) (*Source, error) {
 	case errors.Is(err, ErrRead):
 		return nil, err
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s: %w; give an ISO file, a block device, a directory or an http(s) URL", s.name, readerr.WithoutPath(err))
+		advice := "give an ISO file, a block device, a directory or an http(s) URL"
+		if first := splitfile.FirstOf(location); first != "" {
+			advice = "its parts are there, so give " + first
+		}
+		return nil, fmt.Errorf("%s: %w; %s", s.name, readerr.WithoutPath(err), advice)
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", s.name, readerr.WithoutPath(err))
 	}

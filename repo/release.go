@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
@@ -26,9 +28,22 @@ type Release struct {
 func ReadRelease(source *isotool.Source) (*Release, error) {
 	release := &Release{source: source}
 	if err := release.read(); err != nil {
-		return nil, fmt.Errorf("%s: %w", source.Name(), err)
+		return nil, explainUnreadable(source, err)
 	}
 	return release, nil
+}
+
+// explainUnreadable adds the next step that fits the kind of source.
+func explainUnreadable(source *isotool.Source, err error) error {
+	switch {
+	case source.IsDir() && errors.Is(err, metadata.ErrNotHarvester):
+		return fmt.Errorf("%s: %w; %s", source.Name(), err, isofolder.Advice(source.Name()))
+	case !source.IsDir() && errors.Is(err, metadata.ErrNotText):
+		// The usual advice is to save the file again, which nobody can do inside an ISO.
+		file, _, _ := strings.Cut(err.Error(), ": ")
+		return fmt.Errorf("%s is damaged: %s in it is %w; verify it with its published SHA-512", source.Name(), file, metadata.ErrNotText)
+	}
+	return fmt.Errorf("%s: %w", source.Name(), err)
 }
 
 func (r *Release) read() (err error) {

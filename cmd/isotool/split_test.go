@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/sha512"
 	"fmt"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/ocilayout"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
 
@@ -110,4 +112,48 @@ func TestAFolderPrefersTheWholeISOToItsParts(t *testing.T) {
 	require.Len(t, skipped, 2)
 	assert.Contains(t, skipped[0], "a.iso.001 is skipped")
 	assert.Contains(t, skipped[1], "finish its download")
+}
+
+func TestAMistakenSourceGetsTheNextStep(t *testing.T) {
+	split := func(flags ...string) string {
+		path := filepath.Join(t.TempDir(), "a.iso")
+		require.NoError(t, exec.CommandContext(t.Context(), "split", append(flags, "-b", "100k", repotest.SampleISO(), path+".")...).Run())
+		return path
+	}
+	numbered := split("-d")
+	for source, next := range map[string]string{
+		numbered:               "its parts are there, so give " + numbered + ".00",
+		filepath.Dir(numbered): "one of the ISOs in this folder, such as " + numbered + ".00",
+		split() + ".aa":        "with cat",
+		ocilayout.New(t).Dir(): "an OCI layout",
+		t.TempDir():            "holds no .iso file",
+	} {
+		for _, verb := range []string{"verify", "inspect"} {
+			got := runIsotool(t, verb, source)
+			assert.NotEqual(t, cli.ExitDone, got.code)
+			assert.Contains(t, got.stderr, next, verb)
+			assert.NotRegexp(t, "[Dd]ownload", got.stderr, verb)
+		}
+	}
+
+	swapped := split("-d")
+	for _, move := range [][2]string{{".01", ".x"}, {".02", ".01"}, {".x", ".02"}} {
+		require.NoError(t, os.Rename(swapped+move[0], swapped+move[1]))
+	}
+	for _, flags := range [][]string{nil, {"--checksum-only", "--sha512", sampleSums(t, "a.iso")}} {
+		got := runIsotool(t, append([]string{"verify", swapped + ".00"}, flags...)...)
+		assert.Equal(t, cli.ExitNo, got.code)
+		assert.Contains(t, got.stdout, "in their order")
+	}
+}
+
+func TestDamageToAnISOsMetadataIsNotBlamedOnItsEncoding(t *testing.T) {
+	image, err := os.ReadFile(repotest.SampleISO())
+	require.NoError(t, err)
+	release := runIsotool(t, "cat", repotest.SampleISO(), "harvester-release.yaml").stdout
+	image = bytes.Replace(image, []byte(release), make([]byte, len(release)), 1)
+	got := runIsotool(t, "inspect", filepath.Join(folderOf(t, map[string][]byte{"a.iso": image}), "a.iso"))
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stderr, "is damaged: harvester-release.yaml")
+	assert.NotContains(t, got.stderr, "UTF-8")
 }

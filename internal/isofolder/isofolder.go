@@ -50,6 +50,17 @@ func Read(folder string) (isos, warnings []string, err error) {
 	return isos, skippedAmong(folder, entries, slices.Clone(isos)), nil
 }
 
+// Advice says what to give in place of a folder that was taken for an unpacked ISO and is none.
+func Advice(folder string) string {
+	if isos := List(folder); len(isos) > 0 {
+		return "give one of the ISOs in this folder, such as " + isos[0]
+	}
+	if _, err := os.Stat(filepath.Join(folder, "oci-layout")); err == nil {
+		return "this folder is an OCI layout, so give it as an extra beside an ISO"
+	}
+	return "this folder holds no .iso file either, so check the path"
+}
+
 func isosAmong(location string, entries []fs.DirEntry) (isos []string) {
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(location, entry.Name())

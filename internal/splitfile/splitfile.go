@@ -3,8 +3,10 @@
 package splitfile
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -25,10 +27,31 @@ func Cut(path string) (prefix, number string) {
 // a.iso.1 is no part: that is what wget calls a second download.
 func ISOName(path string) (whole string, isPart bool) {
 	match := isoPart.FindStringSubmatch(path)
-	if match == nil || match[2][0] != '0' && len(match[2]) == 1 && !isFile(Next(path)) && !isFile(Previous(path)) {
+	if match == nil || match[2][0] != '0' && len(match[2]) == 1 && !HasNeighbour(path) {
 		return path, false
 	}
 	return match[1], true
+}
+
+// HasNeighbour reports whether the part before path or the one after it is there.
+func HasNeighbour(path string) bool { return isFile(Next(path)) || isFile(Previous(path)) }
+
+// FirstOf returns the lowest part that is named after the ISO at whole, or "" if there is none.
+func FirstOf(whole string) string {
+	dir, name := filepath.Split(whole)
+	entries, _ := os.ReadDir(cmp.Or(dir, "."))
+	for _, entry := range entries {
+		if iso, isPart := ISOName(dir + entry.Name()); isPart && iso == dir+name {
+			return dir + entry.Name()
+		}
+	}
+	return ""
+}
+
+// BeginsLettered reports whether path is the first of the parts that split makes without -d.
+func BeginsLettered(path string) bool {
+	stem, found := strings.CutSuffix(path, "aa")
+	return found && isFile(stem+"ab")
 }
 
 // Parts returns first and the files that follow it without a gap. Only their content can tell

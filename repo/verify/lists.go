@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/isofolder"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool"
 	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 )
@@ -22,6 +23,9 @@ func (c *checker) readMetadata() (archives []string) {
 	_, err := metadata.ReadRelease(c.source)
 	if !c.passes(metadata.ReleasePath, err) && errors.Is(err, metadata.ErrNotHarvester) {
 		c.report.Faults[0].Advice = "Check that it is the right file. Of other ISOs, only the checksum can be verified."
+		if c.source.IsDir() {
+			c.report.Faults[0].Advice = sentence(isofolder.Advice(c.source.Name()))
+		}
 		return nil
 	}
 	if c.bundle, err = metadata.ReadBundle(c.source); !c.passes(metadata.BundlePath, err) {

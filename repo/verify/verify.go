@@ -26,6 +26,7 @@ const NotAuthenticated = "No checksum was given, so authenticity was not checked
 
 const (
 	adviceDownload = "Download the ISO again and verify it with its published SHA-512."
+	adviceMismatch = "Check that the sum is this ISO's, then download it again."
 	adviceRebuild  = "The checksum matches, so the ISO was built this way: use another build, and tell whoever made this one."
 )
 
@@ -112,7 +113,7 @@ func (c *checker) judgeChecksum(want string, sum isotool.Sum) {
 		checksum.Matched, checksum.Message = true, "The checksum matches."
 	default:
 		checksum.Message = fmt.Sprintf("SHA-512 mismatch: expected %s, got %s", want, sum.Hex)
-		mismatch := api.Finding{File: c.source.Name(), Problem: checksum.Message, Advice: "Check that the sum is this ISO's, then download it again."}
+		mismatch := api.Finding{File: c.source.Name(), Problem: checksum.Message, Advice: adviceForCopy(c.source.Name(), adviceMismatch)}
 		c.report.Faults = slices.Insert(c.report.Faults, 0, mismatch)
 	}
 	c.report.Checksum = checksum
@@ -182,7 +183,7 @@ func (c *checker) judgeImages(entry metadata.BundleEntry, found catalog.Findings
 
 // finish fills in the advice, which depends on whether the copy or the build is at fault.
 func (c *checker) finish() api.VerifyReport {
-	advice := adviceDownload
+	advice := adviceForCopy(c.source.Name(), adviceDownload)
 	if c.report.Checksum.Matched {
 		advice = adviceRebuild
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/rangefile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/readerr"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/splitfile"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/checksum"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/health"
 	"github.com/harvester-upgrade-repo/upgrade-repo/isotool/internal/iso"
@@ -43,6 +44,9 @@ func OpenLocal(path string, monitor *health.Monitor) (*Image, error) {
 		return nil, err
 	}
 	volume, err := iso.Read(rangefile.ReaderAt(set.readFull), set.size())
+	if errors.Is(err, iso.ErrTruncated) && splitfile.BeginsLettered(path) {
+		err = iso.Lettered()
+	}
 	if err != nil {
 		return nil, errors.Join(err, set.release())
 	}
