@@ -11,7 +11,7 @@ import (
 
 // heapTarget makes the collector work harder before garbage outgrows a small pod. What is
 // in use stays below it by design; GOMEMLIMIT overrides it.
-const heapTarget = 320 << 20
+const heapTarget = 288 << 20
 
 func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,11 @@ import (
 
 // releases lists the commits whose promises the tree must keep.
 var releases = []string{"de39877"}
+
+// Source returns a folder that holds the files of a released commit of the repository.
+func Source(repository, commit string) (string, error) {
+	return unpack(repository, commit, filepath.Join(cmp.Or(os.Getenv("UPGRADE_REPO_TOOLS"), "/var/tmp/upgrade-repo/tools"), "releases"))
+}
 
 // unpack returns a folder under cache that holds the commit's files. The folder's path is the same
 // in every run, so that Go's build cache knows its packages.

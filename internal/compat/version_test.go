@@ -3,8 +3,6 @@
 package compat
 
 import (
-	"cmp"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -22,10 +20,9 @@ type version struct {
 func eachRelease(t *testing.T, compare func(t *testing.T, released, tree version)) {
 	root, err := filepath.Abs("../..")
 	require.NoError(t, err)
-	cache := filepath.Join(cmp.Or(os.Getenv("UPGRADE_REPO_TOOLS"), "/var/tmp/upgrade-repo/tools"), "releases")
 	for _, commit := range releases {
 		t.Run(commit, func(t *testing.T) {
-			dir, err := unpack(root, commit, cache)
+			dir, err := Source(root, commit)
 			require.NoError(t, err)
 			compare(t, version{dir: dir, commit: commit}, version{dir: root})
 		})

@@ -67,7 +67,7 @@ func TestServeColdIndex(t *testing.T) {
 	})
 	ratio := times[0].Seconds() / times[1].Seconds()
 	report(t, "Cold start to every image pullable",
-		fmt.Sprintf("%.1f s, %.2f times `zstd -t`'s %.1f s", times[0].Seconds(), ratio, times[1].Seconds()), "at most 2.5", ratio <= 2.5)
+		fmt.Sprintf("%.1f s, %.2f times `zstd -t`'s %.1f s", times[0].Seconds(), ratio, times[1].Seconds()), "at most 1.5", ratio <= 1.5)
 }
 
 func TestServeAgainstImport(t *testing.T) {
@@ -159,14 +159,14 @@ func keepDownloading(ctx context.Context, clients int, addresses ...string) *err
 
 func TestServeMemory(t *testing.T) {
 	release := minorPair(t).new
-	peak := peakWhileServing(t, release.ISO)
+	peak := peakWhileServing(t, harness.Serve(t, release.ISO), release.ISO)
 	report(t, "Peak memory, indexing and serving 50 clients", fmt.Sprintf("%.0f MiB", mib(peak)), "under 400 MiB", peak < 400<<20)
 }
 
 // peakWhileServing has 50 clients fetch archives while the index builds, and then layers in
 // both forms.
-func peakWhileServing(t *testing.T, iso string) int64 {
-	server := harness.Serve(t, iso)
+func peakWhileServing(t *testing.T, server *harness.Server, iso string) int64 {
+	defer server.Kill()
 	var files, blobs []string
 	for _, archive := range describe(t, iso).Archives {
 		files = append(files, server.URL+repo.FilesPrefix+"/"+archive.Path)
