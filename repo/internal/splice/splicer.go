@@ -167,7 +167,7 @@ func (s *Splicer) addBody(blob *blobBuilder, blocks body, start []byte) error {
 		if err := frame.run(s.decoder); err != nil && len(frame.head) > 0 {
 			return errors.Join(errors.New("freshly encoded bytes do not decode to the layer"), err)
 		} else if err != nil {
-			return nil
+			return nil //nolint:nilerr // a block that fails only ends the frame
 		}
 	}
 	for piece, ok := blocks.peek(0); ok && known.follow(piece) == proven; piece, ok = blocks.peek(0) {
