@@ -82,6 +82,20 @@ func TestInputAtALimitIsTakenUnderAMemoryCap(t *testing.T) {
 			own := fmt.Sprintf("\n%x  %s\n", sha512.Sum512(iso), filepath.Base(repotest.SampleISO()))
 			return []string{"verify", repotest.SampleISO(), "--sha512", tempFile(t, "sums", filled(1<<20, "", strings.Repeat("0", 128)+"  %d.iso\n", own))}
 		},
+		"Version": func(t *testing.T) []string {
+			iso, err := os.ReadFile(repotest.SampleISO())
+			require.NoError(t, err)
+			head := fmt.Sprintf("apiVersion: harvesterhci.io/v1beta1\nkind: Version\nmetadata: {name: v1.8.0}\nspec: {isoURL: http://127.0.0.1:1/%s, isoChecksum: %x, tags: [",
+				filepath.Base(repotest.SampleISO()), sha512.Sum512(iso))
+			return []string{"verify", repotest.SampleISO(), "--sha512", tempFile(t, "version.yaml", filled(1<<20, head, "a,", "]}\n"))}
+		},
+		"documents in verify": func(t *testing.T) []string {
+			members := first.Members()
+			for i := range 8 {
+				members = append(members, repotest.File{Path: fmt.Sprint("notes", i), Data: filled(8<<20-16<<10, fmt.Sprint(i), "x", "")})
+			}
+			return []string{"verify", sampleWith(t, first.Path(), repotest.ZstdFrame(repotest.Tar(members...), 1<<20))}
+		},
 		"list": func(t *testing.T) []string {
 			var names []byte
 			for i := range 100_000 {
