@@ -132,15 +132,16 @@ func (s Scripts) ResetFailed(ctx context.Context) error {
 // stopPreDrain deletes a pre-drain Job that is running, so that it starts again. The script taints
 // its node only once, and if Harvester has removed that taint, it waits for ever for the VMs to leave.
 func (s Scripts) stopPreDrain(ctx context.Context) error {
-	for node, status := range s.State.Plan.Status.NodeUpgradeStatuses {
-		if status.State != preDrain.running {
-			continue
-		}
+	// A node's state is no guide, since it is saved only after its Job has been created.
+	for node := range s.State.Plan.Status.NodeUpgradeStatuses {
 		name := s.Build.JobName(preDrain.jobType, node)
-		if run, err := s.Runner.Find(ctx, name); err != nil || run.State != jobs.Running {
+		run, err := s.Runner.Find(ctx, name)
+		if err != nil {
 			return err
 		}
-		return s.deleteJob(ctx, name)
+		if run.State == jobs.Running {
+			return s.deleteJob(ctx, name)
+		}
 	}
 	return nil
 }
