@@ -53,7 +53,12 @@ func afterScheme(rest string) string {
 	return location
 }
 
-const secretWords = `password|passwd|passphrase|token|secret|secret[-_]?key|access[-_]?key|api[-_]?key|private[-_]?key|credentials?|signature`
+const (
+	// plainWords are followed by a secret even in the middle of a sentence. The other secretWords
+	// often come before the cause of an error, as in "could not read the secret: timeout".
+	plainWords  = `password|passwd|passphrase|[-_]pass|token|(?:secret|access|api|private)[-_]?key|key-data`
+	secretWords = plainWords + `|secret|credentials?|creds|signature`
+)
 
 var secretName = regexp.MustCompile(`(?i)(` + secretWords + `)$`)
 
@@ -67,28 +72,38 @@ type rule struct {
 	pattern *regexp.Regexp
 }
 
-const value = `(?:` + Mark + `\b|\\?"[^"]*"|'[^']*'|[^\s"'&,]+)`
+// value is one word, or a string in the quotes of JSON or of a shell's trace, which may lack its end.
+const value = `(?:` + Mark + `\b|\\"[^"]*"|"(?:\\.|[^"\\])*"|\$?(?:'[^']*'(?:\\')*)+|[^\s"']+|["'][^\r\n]+)`
 
 var (
-	secretHints = []string{"pass", "token", "secret", "key", "credential", "sig"}
+	secretHints = []string{"pass", "token", "secret", "key", "cred", "sig", "auth"}
 	rules       = []rule{
 		{[]string{"authorization"}, regexp.MustCompile(`(?i)(authorization\\?"?[:=]\s*\[?\\?"?)[^"'\r\n]+`)},
 		{[]string{"bearer "}, regexp.MustCompile(`(?i)(\bbearer )[\w.~+/=-]{12,}`)},
 		{[]string{"eyj"}, regexp.MustCompile(`()\beyJ[\w-]+\.[\w-]+\.[\w-]*`)},
 		{[]string{"curl"}, regexp.MustCompile(`(\s(?:-[a-zA-Z]*[uU]|--user|--proxy-user)[ =])` + value)},
-		{secretHints, regexp.MustCompile(`(?i)((?:` + secretWords + `|\bsig)(?:=|\\?":\s*)|--(?:password|token) |(?:password|passwd|token): )` + value)},
+		// A value in YAML goes on to the end of its line.
+		{secretHints, regexp.MustCompile(`(?i)^([ \t-]*[\w.-]*(?:` + secretWords + `):[ \t]+)[^\r\n]+`)},
+		{secretHints, regexp.MustCompile(`(?i)((?:` + secretWords + `|\bsig|\bauth)(?:=| = |\\?["']:\s*)|--[\w-]*(?:` + secretWords + `) +|(?:` + plainWords + `): *)` + value)},
 	}
 	// bareUserinfo is "user:password@host" with no scheme, as proxies are often given.
 	bareUserinfo = regexp.MustCompile(`[\w.%-]+:[^\s:@/"']+(@(?:sha\d+:)?)`)
 	// privateKey takes only the Base64 of a key that has no end, so that the rest of a log stays.
 	privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(?:(?:-?[^-])*-----END [A-Z ]*PRIVATE KEY-----|(?:(?:\s|\\n)+[\w+/=]{16,})*)`)
+	// keyEnd is what a log's last lines hold of a key.
+	keyEnd = regexp.MustCompile(`(?m)(?:^[ \t]*[\w+/=]+\r?\n)+[ \t]*-----END [A-Z ]*PRIVATE KEY-----`)
+	colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 )
 
 // Text is URLs, and also replaces private keys, tokens and the values of names such as
-// "password". It cannot know a secret that stands alone.
+// "password". It cannot know a secret that stands alone. It drops a terminal's colour codes, because
+// loggers put them between a name and its value.
 func Text(text string) string {
+	if strings.Contains(text, "\x1b[") {
+		text = colour.ReplaceAllString(text, "")
+	}
 	if strings.Contains(text, "PRIVATE KEY-----") {
-		text = privateKey.ReplaceAllString(text, Mark)
+		text = keyEnd.ReplaceAllString(privateKey.ReplaceAllString(text, Mark), Mark)
 	}
 	var clean strings.Builder
 	clean.Grow(len(text))

@@ -36,6 +36,33 @@ func TestTextTakesOutCredentials(t *testing.T) {
 	}
 }
 
+func TestTextKnowsTheUsualWaysToWriteANamedSecret(t *testing.T) {
+	for text, want := range map[string]string{
+		"  secret: hunter2\n  user: ann\n":        "  secret: REDACTED\n  user: ann\n",
+		"- secretAccessKey: hunter 2\r\n":         "- secretAccessKey: REDACTED\r\n",
+		"  client-key-data: aHVudGVyMg==":         "  client-key-data: REDACTED",
+		`  password = "hunter2"`:                  `  password = REDACTED`,
+		"{'password': 'hunter2', 'user': 'ann'}":  "{'password': REDACTED, 'user': 'ann'}",
+		"map[password:hunter2 user:ann]":          "map[password:REDACTED user:ann]",
+		"using apiKey: hunter2 for ann":           "using apiKey: REDACTED for ann",
+		`{"auths":{"m":{"auth":"aHVudGVyMg=="}}}`: `{"auths":{"m":{"auth":REDACTED}}}`,
+		"+ DB_PASS=hunter2":                       "+ DB_PASS=REDACTED",
+		"+ PASSWORD=hun,ter&2 login":              "+ PASSWORD=REDACTED login",
+		`+ PASSWORD='hun'\''ter2' login`:          "+ PASSWORD=REDACTED login",
+		`{"password":"hun\"ter2","user":"ann"}`:   `{"password":REDACTED,"user":"ann"}`,
+		`msg="{\"password\":\"hunter2\"}"`:        `msg="{\"password\":REDACTED}"`,
+		"s3 --secret-key hunter2 ls":              "s3 --secret-key REDACTED ls",
+		"rke2 --agent-token  hunter2":             "rke2 --agent-token  REDACTED",
+		"skopeo --src-creds ann:hunter2":          "skopeo --src-creds REDACTED",
+		"\x1b[36mpassword\x1b[0m=hunter2":         "password=REDACTED",
+		// The last lines of a log can begin in the middle of a key.
+		"lines:\n" + keyBody + "\nAb==\n" + pem("END") + "b": "lines:\nREDACTED\nb",
+	} {
+		assert.Equal(t, want, Text(text))
+		assert.Equal(t, want, Text(want), "a second pass changes nothing")
+	}
+}
+
 func pem(edge string) string { return "-----" + edge + " RSA PRIVATE KEY-----\n" }
 
 func TestTextLeavesWhatExplainsAFailure(t *testing.T) {
@@ -46,6 +73,8 @@ func TestTextLeavesWhatExplainsAFailure(t *testing.T) {
 		"http://[fd00::1]:8080/harvester-iso/bundle/metadata.yaml.",
 		"Unit getty@tty1.service failed\r\n\tat 10:31:07\n",
 		`secrets "tls-rancher" not found`,
+		"could not read the secret: connection refused",
+		"login --password-stdin --user-agent x; bypass=true; 3 pass: 0 fail",
 		"\xff\xfe is not UTF-8",
 	} {
 		assert.Equal(t, text, Text(text))
