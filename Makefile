@@ -57,7 +57,7 @@ compat-api: ## Check only the Go API against every release
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file target; do \
-		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "$$(dirname "$$file")" || exit; \
+		go test -tags integration -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "$$(dirname "$$file")" || exit; \
 	done
 
 bench: tools ## Measure against nginx, zstd, skopeo and ctr; BENCH=regexp picks rows (needs root)
