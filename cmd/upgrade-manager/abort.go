@@ -20,7 +20,7 @@ func newAbortCommand(cluster *connection) *cobra.Command {
 
 Without PLAN it takes the plan that is running. It exits with 3, and changes nothing, while the
 cluster or its nodes are being upgraded, if the plan has halted there, and if it has ended.
-The plan's record and its failed logs stay, for 'report'.`,
+The plan's record and the logs of its failed and stopped Jobs stay, for 'report'.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	var options planclient.AbortOptions
@@ -70,7 +70,7 @@ func renderAbort(out *cli.Table, abort *planclient.Abort, dryRun bool) {
 		out.Linef("  %s", line)
 	}
 	if abort.Recorded {
-		out.Linef("Its record and its failed logs stay: upgrade-manager report %s", abort.Plan)
+		out.Linef("Its record and the logs of its failed and stopped Jobs stay: upgrade-manager report %s", abort.Plan)
 	} else {
 		out.Linef("No record of it was found, so `upgrade-manager report` can tell of it only until it is gone.")
 	}

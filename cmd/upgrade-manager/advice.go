@@ -17,6 +17,8 @@ func advice(err error) string {
 	switch {
 	case errors.Is(err, planclient.ErrNoPlan):
 		return "create one with `upgrade-manager start`"
+	case errors.Is(err, planclient.ErrNotResumable):
+		return "after any other failure, repair the cause that `upgrade-manager status` shows and start a new plan"
 	case errors.Is(err, planclient.ErrHalted):
 		return "repair the cause and run `upgrade-manager resume`, or see what giving up leaves with --force --dry-run"
 	case errors.Is(err, planclient.ErrUnsafeToAbort):

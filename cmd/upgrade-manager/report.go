@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -40,7 +41,7 @@ the plan that is running, or else the newest. It only reads, and exits with 0 ho
 	}
 	output := cli.AddReportOutputFlag(cmd)
 	bundle := cmd.Flags().String("bundle", "", "also write the objects, events and logs to `FILE.tar.gz`, without Secrets or credentials")
-	logs := cmd.Flags().Bool("logs", false, "print the log of each failed attempt of a Job instead")
+	logs := cmd.Flags().Bool("logs", false, "print the log of each failed or stopped attempt of a Job instead")
 	cmd.MarkFlagsMutuallyExclusive("logs", "output")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		wantsBundle := cmd.Flags().Changed("bundle")
@@ -110,12 +111,16 @@ func printFailedLogs(cmd *cobra.Command, record *planclient.Record) error {
 			return cmd.Context().Err()
 		}
 		attempts++
-		text := strings.TrimSuffix(string(log.Text), "\n")
+		text := cmp.Or(strings.TrimSuffix(string(log.Text), "\n"), "This log is empty.")
 		if err != nil {
 			lost++
 			text = "This log is missing: " + err.Error()
 		}
-		text = fmt.Sprintf("==> pod %s of Job %s, on %s <==\n%s\n\n", log.Pod, log.Job, log.Node, text)
+		title := fmt.Sprintf("pod %s of Job %s, on %s", log.Pod, log.Job, log.Node)
+		if log.Stopped {
+			title += ", until it was stopped"
+		}
+		text = fmt.Sprintf("==> %s <==\n%s\n\n", title, text)
 		// A file gets the log as it is, but no log may steer a terminal.
 		if isTerminal(out) {
 			text = cli.PrintableLines(strings.NewReplacer("\t", "    ", "\r", "\n").Replace(text))
@@ -124,8 +129,11 @@ func printFailedLogs(cmd *cobra.Command, record *planclient.Record) error {
 			return err
 		}
 	}
-	if attempts == 0 {
+	unlisted := record.UnlistedAttempts()
+	if attempts == 0 && unlisted == nil {
 		cmd.PrintErrf("No failed attempt of a Job of UpgradePlan %s is known.\n", record.Report.Plan)
+	}
+	if attempts == 0 || unlisted != nil {
 		for _, gap := range record.Report.NotRecorded {
 			cmd.PrintErrln("Not recorded:", cli.Printable(gap))
 		}
@@ -133,5 +141,5 @@ func printFailedLogs(cmd *cobra.Command, record *planclient.Record) error {
 	if lost > 0 {
 		return fmt.Errorf("%d of %s could not be read", lost, english.Plural(attempts, "log", ""))
 	}
-	return nil
+	return unlisted
 }

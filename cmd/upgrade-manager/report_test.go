@@ -248,6 +248,20 @@ func TestLogsOutliveTeardownAndThePlan(t *testing.T) {
 	require.Empty(t, jobs.Items)
 	assert.Contains(t, o.succeed("report", "--logs"), log)
 	assert.Equal(t, cli.ExitNo, o.run("abort").code)
+	assert.Contains(t, o.run("resume").stderr, "start a new plan")
+
+	// A user who may not read the record must not be told that nothing failed.
+	o.Follow(simcluster.Script{Refuse: func(r *http.Request) int {
+		if strings.Contains(r.URL.Path, "/configmaps") {
+			return http.StatusForbidden
+		}
+		return 0
+	}})
+	blind := o.run("report", "--logs")
+	assert.Equal(t, cli.ExitFailed, blind.code)
+	assert.NotContains(t, blind.stderr, "No failed attempt")
+	assert.Contains(t, o.bundle(filepath.Join(t.TempDir(), "case.tar.gz"))["not-collected.txt"], "logs/failed: ")
+	o.Follow(simcluster.Script{})
 
 	require.NoError(t, o.Client.Delete(t.Context(), first))
 	o.Eventually(func(t *assert.CollectT) { assert.Equal(t, "null", o.Field(plan, "spec")) })

@@ -106,6 +106,9 @@ func renderSummary(s upgradeplan.Summary) string {
 	field("Plan:", s.Name)
 	field("Upgrade:", cmp.Or(s.From, "?")+" to "+cmp.Or(s.To, "?"))
 	field("Phase:", string(s.Phase))
+	if s.Aborted {
+		field("Aborted:", "the plan goes once the manager has finished its teardown")
+	}
 	field("Waiting for:", s.WaitingFor)
 	field("Retrying:", s.Retrying)
 	field("Cause:", s.Failure)

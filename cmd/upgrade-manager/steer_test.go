@@ -3,11 +3,19 @@
 package main
 
 import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/simcluster"
@@ -61,6 +69,93 @@ func TestPauseReleaseAndGiveUpInTheNodeRoll(t *testing.T) {
 	assert.Contains(t, o.Field(simcluster.Provisioning, "spec", "rkeConfig", "upgradeStrategy"), "preDrainHooks")
 	assert.Equal(t, upgradeplan.OutcomeAborted, o.report().Outcome)
 	assert.Contains(t, o.succeed("report", "up", "--logs"), longLog("starting"))
+}
+
+// The pause comes after the manager has read the plan, and before its request starts the Job.
+func TestAPauseThatRacesWithTheNodesJobIsRefused(t *testing.T) {
+	o := newOperator(t, 2, simcluster.Script{})
+	answers := map[string]chan result{"node1": make(chan result, 1), "node2": make(chan result, 1)}
+	o.Follow(simcluster.Script{Jobs: fates{"pre-drain node1": {Runs: true}}, Refuse: func(r *http.Request) int {
+		if !strings.Contains(r.URL.Path, "/jobs") || r.Method == http.MethodGet {
+			return 0
+		}
+		body, _ := io.ReadAll(r.Body) // A request that is cut short starts no Job.
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		for node, starts := range map[string]bool{
+			"node2": r.Method == http.MethodPost && bytes.Contains(body, []byte("pre-drain-node2")),
+			"node1": r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "pre-drain-node1"),
+		} {
+			if starts && len(answers[node]) == 0 {
+				answers[node] <- o.run("pause", node)
+			}
+		}
+		return 0
+	}})
+	startManager(t, o.Cluster)
+	o.createPlan("nodeUpgradeOption: {pauseNodes: [node1]}")
+	o.awaitNode("node1", upgradeplan.NodeUpgradePaused)
+	o.succeed("release", "node1")
+	o.Eventually(func(t *assert.CollectT) { assert.Contains(t, o.Observed().Ran(), "pre-drain node1") })
+	for node, answer := range answers {
+		require.Len(t, answer, 1, node)
+		paused := <-answer
+		assert.Equal(t, cli.ExitNo, paused.code, "%s was drained after this answer: %s", node, paused.stdout)
+	}
+}
+
+func TestAbortKeepsTheLogOfTheAttemptThatItStops(t *testing.T) {
+	log := longLog("password=" + password)
+	o := newOperator(t, 1, simcluster.Script{Jobs: fates{"image-preload": {Runs: true, Log: log}}})
+	startManager(t, o.Cluster)
+	o.createPlan("")
+	o.Eventually(func(t *assert.CollectT) {
+		var pods corev1.PodList
+		require.NoError(t, o.Client.List(context.Background(), &pods, client.MatchingFields{"status.phase": "Running"},
+			client.MatchingLabels{"batch.kubernetes.io/job-name": o.jobName("image-preload node1")}))
+		assert.NotEmpty(t, pods.Items)
+	})
+	o.succeed("abort")
+
+	report, want := o.report(), longLog("password=REDACTED")
+	require.ElementsMatch(t, []string{"aborted", "attempt-stopped node1"}, incidents(report))
+	assert.Empty(t, report.NotRecorded)
+	assert.Contains(t, o.succeed("report", "--logs"), ", until it was stopped <==\n"+want)
+	stopped := report.History[slices.IndexFunc(report.History, func(incident upgradeplan.Incident) bool { return incident.Pod != "" })]
+	assert.Equal(t, want, o.bundle(filepath.Join(t.TempDir(), "case.tar.gz"))["logs/stopped/"+stopped.Pod+".log"])
+}
+
+// jobName is empty until the Job has started.
+func (o operator) jobName(key string) string {
+	if job := o.Observed().Job(key); job != nil {
+		return job.Name
+	}
+	return ""
+}
+
+func TestVerbsOnAPlanThatIsAbortedOrGone(t *testing.T) {
+	o := newOperator(t, 2, simcluster.Script{Jobs: fates{"pre-drain": {Fails: true, Log: "\x1b[36mtoken\x1b[0m=" + password + "\n\x1b[31mno space left\x1b[0m\n"}}})
+	manager := startManager(t, o.Cluster)
+	o.createPlan("")
+	require.True(t, o.AwaitEnd("up").Status.Halted())
+	assert.NotContains(t, o.Field(plan, "status"), password)
+	assert.Regexp(t, "token=REDACTED\n +no space left\n", o.run("status").stdout)
+
+	require.NoError(t, manager.Kill())
+	o.succeed("abort", "--force", "--timeout", "0")
+	aborting := o.run("status").stdout
+	assert.Regexp(t, "Aborted: .*teardown", aborting)
+	assert.NotContains(t, aborting, "upgrade-manager resume")
+	resumed := o.run("resume")
+	assert.Equal(t, cli.ExitNo, resumed.code)
+	assert.Contains(t, resumed.stderr, "has been aborted")
+
+	startManager(t, o.Cluster)
+	o.Eventually(func(t *assert.CollectT) { assert.Equal(t, "null", o.Field(plan, "spec")) })
+	for _, args := range [][]string{{"status", "up"}, {"status"}, {"abort", "up"}, {"abort"}, {"resume", "up"}, {"pause", "node1", "--plan", "up"}} {
+		gone := o.run(args...)
+		assert.Equal(t, cli.ExitFailed, gone.code, args)
+		assert.Contains(t, gone.stderr, "`upgrade-manager report", args)
+	}
 }
 
 func TestAbortDuringPreload(t *testing.T) {

@@ -46,7 +46,7 @@ func (c *Client) Pause(ctx context.Context, name string, nodes ...string) (Pause
 	if err != nil {
 		return change, err
 	}
-	// The controller may have been starting a node while the plan was patched.
+	// The manager of an earlier release may have been starting a node while the plan was patched.
 	if err := c.refuseStarted(ctx, plan, change.Changed); err != nil {
 		_, undoErr := c.Release(ctx, plan.Name, change.Changed...)
 		return change, errors.Join(err, undoErr)
@@ -123,7 +123,7 @@ func (c *Client) refuseUnknown(ctx context.Context, plan *upgradeplan.UpgradePla
 	return nil
 }
 
-// refuseStarted also looks at the nodes' Jobs, which start before the status says so.
+// refuseStarted also looks at the nodes' Jobs, which an earlier release starts before the status says so.
 func (c *Client) refuseStarted(ctx context.Context, plan *upgradeplan.UpgradePlan, nodes []string) error {
 	script := manifests.PreDrain
 	if plan.Status.SingleNode != "" {

@@ -34,24 +34,29 @@ func (c *Client) Record(ctx context.Context, name string) (*Record, error) {
 	return &Record{Report: source.Report(time.Now()), source: source}, nil
 }
 
-// FailedLog is the log of one failed attempt of a Job.
+// FailedLog is the log of one attempt of a Job that failed or was stopped.
 type FailedLog struct {
 	Job, Pod, Node string
 	Text           []byte
+	// Stopped reports that the pod still ran when the controller deleted its Job.
+	Stopped bool
 }
 
-// FailedLogs yields the log of each failed attempt, the oldest first. It yields an error in place
+// FailedLogs yields the log of each such attempt, the oldest first. It yields an error in place
 // of the Text of a log that is not to be had, and goes on.
 func (r *Record) FailedLogs(ctx context.Context) iter.Seq2[FailedLog, error] {
 	return func(yield func(FailedLog, error) bool) {
 		for _, attempt := range r.source.Record.Attempts {
 			text, err := r.source.Log(ctx, attempt)
-			if !yield(FailedLog{Job: attempt.Job, Pod: attempt.Pod, Node: attempt.Node, Text: text}, err) {
+			if !yield(FailedLog{Job: attempt.Job, Pod: attempt.Pod, Node: attempt.Node, Text: text, Stopped: attempt.Stopped}, err) {
 				return
 			}
 		}
 	}
 }
+
+// UnlistedAttempts returns an error if pods may have failed of which FailedLogs yields nothing.
+func (r *Record) UnlistedAttempts() error { return r.source.UnlistedAttempts() }
 
 // WriteBundle writes a .tar.gz with the objects, events and logs that a support case needs, and
 // with the given reports under their file names. It returns a sentence for each thing that it

@@ -24,6 +24,9 @@ const (
 // Resume asks the controller to retry the failed node Job, and waits until the controller has
 // taken up the request.
 func (c *Client) Resume(ctx context.Context, plan *upgradeplan.UpgradePlan) error {
+	if plan.Status.Halted() && plan.DeletionTimestamp != nil {
+		return fmt.Errorf("UpgradePlan %s has been aborted, so it %w and cannot be resumed", plan.Name, ErrEnded)
+	}
 	if !plan.Status.Halted() {
 		return fmt.Errorf("UpgradePlan %s is in phase %s: %w", plan.Name, plan.Status.CurrentPhase, ErrNotResumable)
 	}

@@ -3,13 +3,17 @@ package planclient
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/namelist"
+	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/record"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/upgradeplan"
 )
 
@@ -27,16 +31,38 @@ const (
 func (c *Client) Find(ctx context.Context, name string) (*upgradeplan.UpgradePlan, error) {
 	if name != "" {
 		plan := &upgradeplan.UpgradePlan{}
-		return plan, harvester.ExplainMissingKind(c.api.Get(ctx, client.ObjectKey{Name: name}, plan))
+		err := c.api.Get(ctx, client.ObjectKey{Name: name}, plan)
+		if isDeleted(err) {
+			return plan, c.explainAbsence(ctx, name, err)
+		}
+		return plan, harvester.ExplainMissingKind(err)
 	}
 	var plans upgradeplan.List
 	if err := c.api.List(ctx, &plans); err != nil {
 		return nil, harvester.ExplainMissingKind(err)
 	}
 	if len(plans.Items) == 0 {
-		return nil, ErrNoPlan
+		return nil, c.explainAbsence(ctx, "", ErrNoPlan)
 	}
 	return plans.Current(), nil
+}
+
+// explainAbsence points to the record of a deleted plan, or else to the plans that exist. What it
+// cannot read it leaves out, since the error is true without it.
+func (c *Client) explainAbsence(ctx context.Context, name string, absent error) error {
+	records, _ := record.List(ctx, c.api)
+	if i := slices.IndexFunc(records, func(entry record.Entry) bool { return name == "" || entry.Plan == name }); i >= 0 {
+		return fmt.Errorf("%w; %[2]s was deleted, and `upgrade-manager report %[2]s` prints its record", absent, records[i].Plan)
+	}
+	var plans upgradeplan.List
+	if name == "" || c.api.List(ctx, &plans) != nil || len(plans.Items) == 0 {
+		return absent
+	}
+	var names []string
+	for _, plan := range plans.Items {
+		names = append(names, plan.Name)
+	}
+	return fmt.Errorf("%w; the cluster has %s", absent, namelist.Join(names))
 }
 
 // Watch yields the plan that Find returns, and then yields it again every second, changed or

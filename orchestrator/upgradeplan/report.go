@@ -129,6 +129,8 @@ type IncidentKind string
 const (
 	// IncidentAttemptFailed is a pod that failed. Its Job tries again until it has no retries left.
 	IncidentAttemptFailed IncidentKind = "attempt-failed"
+	// IncidentAttemptStopped is a pod that still ran when the controller deleted its Job.
+	IncidentAttemptStopped IncidentKind = "attempt-stopped"
 	// IncidentError is an error that the controller retried.
 	IncidentError    IncidentKind = "error"
 	IncidentFailed   IncidentKind = "failed"
@@ -144,7 +146,7 @@ type Incident struct {
 	Kind    IncidentKind `json:"kind"`
 	Node    string       `json:"node,omitempty"`
 	Message string       `json:"message,omitempty"`
-	// Job, Pod and Log are set for a failed attempt. Log is "whole" or "cut" if its log is kept,
+	// Job, Pod and Log are set for an attempt. Log is "whole" or "cut" if its log is kept,
 	// and else "unread" or "dropped".
 	Job string `json:"job,omitempty"`
 	Pod string `json:"pod,omitempty"`

@@ -23,6 +23,8 @@ type Summary struct {
 	Failure  string `json:"failure,omitempty"`
 	// Resumable reports a failure in the middle of the node roll.
 	Resumable bool `json:"resumable"`
+	// Aborted reports a plan that was deleted before its end, and is being torn down.
+	Aborted bool `json:"aborted,omitempty"`
 	// Logs is the command that prints the logs of the failed Jobs. It is set once the plan has
 	// failed, if it had come far enough to run a Job.
 	Logs string `json:"logs,omitempty"`
@@ -65,7 +67,8 @@ func (p *UpgradePlan) Summarize(now time.Time) Summary {
 	summary := Summary{
 		Name: p.Name, Phase: status.CurrentPhase, From: status.PreviousVersion,
 		To:        cmp.Or(ptr.Deref(status.ReleaseMetadata, ReleaseMetadata{}).Harvester, p.Spec.Version),
-		Resumable: status.Halted(), Nodes: []NodeSummary{},
+		Resumable: status.Halted() && p.DeletionTimestamp == nil, Nodes: []NodeSummary{},
+		Aborted: status.HoldsCluster() && p.DeletionTimestamp != nil,
 	}
 	switch {
 	case status.CurrentPhase == "":

@@ -34,6 +34,7 @@ report.*           the report
 objects/           the plan, its objects, and the parts of the cluster that an upgrade depends on
 events/            the events of the plan, of the nodes and of the namespace harvester-system
 logs/failed/       the log of each failed attempt of a Job
+logs/stopped/      the log of each attempt that was stopped, as by an abort
 logs/pods/         the logs of the plan's other pods that still exist
 logs/manager/      the logs of the manager
 not-collected.txt  what is missing, and why

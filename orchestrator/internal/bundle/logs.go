@@ -18,8 +18,14 @@ import (
 var ManagerLabels = client.MatchingLabels{"app.kubernetes.io/name": "upgrade-manager"}
 
 func (a *archive) addLogs(ctx context.Context) {
+	if err := a.UnlistedAttempts(); err != nil {
+		a.couldNotCollect("logs/failed", err)
+	}
 	for _, attempt := range a.Record.Attempts {
 		file := "logs/failed/" + attempt.Pod + ".log"
+		if attempt.Stopped {
+			file = "logs/stopped/" + attempt.Pod + ".log"
+		}
 		if text, err := a.Log(ctx, attempt); err != nil {
 			a.couldNotCollect(file, err)
 		} else {
@@ -29,7 +35,7 @@ func (a *archive) addLogs(ctx context.Context) {
 	silent := map[string]bool{}
 	pods := a.listPods(ctx, "logs/pods", client.InNamespace(harvester.Namespace), client.MatchingLabels{manifests.LabelPlan: a.Plan.Name})
 	a.addPodLogs(ctx, "logs/pods", silent, slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return slices.ContainsFunc(a.Record.Attempts, func(attempt record.Attempt) bool { return attempt.PodUID == pod.UID })
+		return slices.ContainsFunc(a.Record.Attempts, func(attempt record.Attempt) bool { return attempt.PodUID == pod.UID && !attempt.Stopped })
 	}))
 
 	managers := a.listPods(ctx, "logs/manager", ManagerLabels)

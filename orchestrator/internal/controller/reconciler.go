@@ -90,7 +90,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	read := time.Now()
 	stillRecording := r.recorderOf(plan).Observe(ctx, plan)
-	// A log can take long to read, and a pause that was asked for meanwhile must hold its node.
+	// A log can take long to read, and the plan may have been paused or aborted meanwhile.
 	if time.Since(read) > maxPlanAge {
 		if plan, err = r.readPlan(ctx, request.Name); plan == nil {
 			return reconcile.Result{}, err

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/harvester"
 	"github.com/harvester-upgrade-repo/upgrade-repo/orchestrator/internal/jobs"
@@ -30,7 +29,7 @@ func (r *reconciler) wire(state *planstate.State, recorder *record.Recorder, nod
 	repoAPI := planrepo.API{URL: cmp.Or(r.RepoURL, build.RepoURL())}
 
 	cluster := roll.Cluster{Client: live, State: state, HooksChecked: &r.hooksChecked}
-	scripts := roll.Scripts{Client: live, Cache: cache, State: state, Runner: runner, Build: build}
+	scripts := roll.Scripts{Client: live, Cache: cache, State: state, Runner: runner, Build: build, SaveLogs: recorder.Flush}
 	drains := roll.Drains{Client: live, Cache: cache, State: state, Nodes: nodes, Scripts: scripts}
 	preparation := roll.Preparation{State: state, Settings: overrides, Runner: runner, Build: build.Jobs(), Nodes: nodes.Names()}
 	nodeRoll := roll.Roll{State: state, Nodes: nodes, Preparation: preparation, Cluster: cluster, Drains: drains, Scripts: scripts}
@@ -40,14 +39,6 @@ func (r *reconciler) wire(state *planstate.State, recorder *record.Recorder, nod
 	teardown := phases.Teardown{
 		Client: live, Cache: cache, State: state, Recorder: recorder, Nodes: nodes, Build: build, Runner: runner,
 		Cluster: cluster, Settings: overrides, ClusterUpgrade: clusterUpgrade, InertUpgrade: inertUpgrade,
-	}
-
-	// The logs of the failed pods go with their Jobs.
-	resetFailedScripts := func(ctx context.Context) error {
-		if err := recorder.Flush(ctx, state.Plan); err != nil {
-			return err
-		}
-		return scripts.ResetFailed(ctx)
 	}
 
 	return actions{
@@ -65,7 +56,7 @@ func (r *reconciler) wire(state *planstate.State, recorder *record.Recorder, nod
 		checkInertUpgrade:  inertUpgrade.Check,
 		endInertUpgrade:    inertUpgrade.End,
 		restoreHooks:       cluster.RestoreHooks,
-		resetFailedScripts: resetFailedScripts,
+		resetFailedScripts: scripts.ResetFailed,
 		tearDown:           teardown.Run,
 	}
 }

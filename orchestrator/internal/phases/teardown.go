@@ -183,9 +183,9 @@ func (t Teardown) deleteInertUpgrade(ctx context.Context) error {
 	return t.InertUpgrade.delete(ctx)
 }
 
-// deleteJobs first saves the logs of the failed pods, which go with their Jobs.
-func (t Teardown) deleteJobs(ctx context.Context, selector client.DeleteAllOfOption) error {
-	if err := t.Recorder.Flush(ctx, t.State.Plan); err != nil {
+// deleteJobs first saves the logs of the pods that have failed or still run, which go with their Jobs.
+func (t Teardown) deleteJobs(ctx context.Context, selector client.MatchingLabelsSelector) error {
+	if err := t.Recorder.Flush(ctx, t.State.Plan, selector.Selector); err != nil {
 		return err
 	}
 	return t.deleteAll(ctx, &batchv1.Job{}, selector)

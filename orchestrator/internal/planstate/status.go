@@ -69,7 +69,7 @@ func (s *State) Note(ctx context.Context, reason, message string) {
 }
 
 // fit redacts a message before it shortens it, because half a URL would no longer be recognised.
-func fit(message string, limit int) string { return kube.Shorten(redact.URLs(message), limit) }
+func fit(message string, limit int) string { return kube.Shorten(redact.Text(message), limit) }
 
 func (s *State) setCondition(conditionType string, status metav1.ConditionStatus, reason, message string) {
 	meta.SetStatusCondition(&s.Plan.Status.Conditions, metav1.Condition{

@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,10 +69,7 @@ func (w Work) Pod(attempt Attempt) *corev1.Pod {
 
 // ObserveAttempts adds the failed pods that the record lacks, and reports whether there were any.
 func (r *Record) ObserveAttempts(work Work) bool {
-	known := make(map[types.UID]bool, len(r.Attempts))
-	for _, attempt := range r.Attempts {
-		known[attempt.PodUID] = true
-	}
+	known := r.knownPods(false)
 	var added []Attempt
 	for _, pod := range work.Pods {
 		if pod.Status.Phase == corev1.PodFailed && !known[pod.UID] {
@@ -91,6 +89,35 @@ func (r *Record) ObserveAttempts(work Work) bool {
 		return true
 	})
 	return len(added) > 0
+}
+
+// observeStopped adds the selected pods that are at work, and reports whether any was new.
+func (r *Record) observeStopped(work Work, stopping labels.Selector) (added bool) {
+	known := r.knownPods(true)
+	hasRun := func(container corev1.ContainerStatus) bool {
+		return container.State.Waiting == nil || container.RestartCount > 0
+	}
+	for _, pod := range work.Pods {
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if ended || known[pod.UID] || !stopping.Matches(labels.Set(pod.Labels)) || !slices.ContainsFunc(jobs.ContainerStatuses(pod), hasRun) {
+			continue
+		}
+		attempt := newAttempt(pod)
+		attempt.Stopped, attempt.Ended, attempt.ExitCode, attempt.Message = true, now(), 0, ""
+		r.Attempts, added = append(r.Attempts, attempt), true
+	}
+	return added
+}
+
+// knownPods returns the pods of the attempts that were stopped, or else of those that failed.
+func (r *Record) knownPods(stopped bool) map[types.UID]bool {
+	known := map[types.UID]bool{}
+	for _, attempt := range r.Attempts {
+		if attempt.Stopped == stopped {
+			known[attempt.PodUID] = true
+		}
+	}
+	return known
 }
 
 func newAttempt(pod *corev1.Pod) Attempt {
@@ -146,7 +173,9 @@ func (r *Record) ObserveJobs(status upgradeplan.Status, work Work) {
 func (r *Record) observeUnseen(work Work) {
 	seen := map[types.UID]int32{}
 	for _, attempt := range r.Attempts {
-		seen[attempt.JobUID]++
+		if !attempt.Stopped {
+			seen[attempt.JobUID]++
+		}
 	}
 	for _, job := range work.Jobs {
 		delete(r.Unseen, job.UID)

@@ -23,7 +23,13 @@ const (
 
 const logKey = "log.gz"
 
-func logName(attempt Attempt) string { return "upgrade-log-" + string(attempt.PodUID) }
+func logName(attempt Attempt) string {
+	name := "upgrade-log-" + string(attempt.PodUID)
+	if attempt.Stopped {
+		name += "-stopped"
+	}
+	return name
+}
 
 // packLog compresses a log, and leaves out as much of its middle as it must to fit a ConfigMap.
 func packLog(log PodLog) ([]byte, Log) {
@@ -44,6 +50,11 @@ func packLog(log PodLog) ([]byte, Log) {
 func (r *Record) storeLog(ctx context.Context, writer client.Writer, attempt *Attempt, log PodLog) error {
 	packed, stored := packLog(log)
 	for victim := r.logToDrop(len(packed)); victim != nil; victim = r.logToDrop(len(packed)) {
+		// An abort can stop a pod on every node, and those must not push out the logs of failures.
+		if attempt.Stopped && !victim.Stopped {
+			attempt.Log = Log{State: LogDropped, Bytes: stored.Bytes}
+			return nil
+		}
 		if err := deleteConfigMap(ctx, writer, r.Plan.UID, logName(*victim)); err != nil {
 			return err
 		}
@@ -56,8 +67,8 @@ func (r *Record) storeLog(ctx context.Context, writer client.Writer, attempt *At
 	return nil
 }
 
-// logToDrop returns nil if there is room for another log of this size. Otherwise it prefers the
-// oldest log of a Job that failed again, so that every Job keeps its last log for as long as possible.
+// logToDrop returns nil if there is room for another log of this size. Otherwise it prefers the log
+// of a stopped pod, and then the oldest of a Job that failed again, so that every Job keeps its last log.
 func (r *Record) logToDrop(size int) *Attempt {
 	var kept []*Attempt
 	last := map[string]*Attempt{}
@@ -70,6 +81,9 @@ func (r *Record) logToDrop(size int) *Attempt {
 	}
 	if len(kept) < maxStoredLogs && size <= maxStoredPlanBytes {
 		return nil
+	}
+	if i := slices.IndexFunc(kept, func(attempt *Attempt) bool { return attempt.Stopped }); i >= 0 {
+		return kept[i]
 	}
 	return kept[max(0, slices.IndexFunc(kept, func(attempt *Attempt) bool { return last[attempt.Job] != attempt }))]
 }
@@ -88,7 +102,7 @@ func ReadLog(ctx context.Context, reader client.Reader, core rest.Interface, wor
 	case !apierrors.IsNotFound(err):
 		return nil, err
 	case attempt.Log.State == LogDropped:
-		return nil, errors.New("it was dropped to make room for later logs")
+		return nil, errors.New("it was dropped to make room for other logs")
 	case attempt.Log.Problem != "":
 		return nil, fmt.Errorf("it could not be read before its pod was deleted: %s", attempt.Log.Problem)
 	case attempt.Log.Kept():

@@ -70,3 +70,16 @@ func TestEachJobKeepsItsLastLogLongest(t *testing.T) {
 	}
 	assert.NotNil(t, record.logToDrop(1), "the number of logs is limited too")
 }
+
+func TestTheLogOfAStoppedPodGivesWayToThatOfAFailure(t *testing.T) {
+	var record Record
+	for range maxStoredLogs {
+		record.Attempts = append(record.Attempts, Attempt{Log: Log{State: LogWhole}})
+	}
+	stopped := Attempt{Stopped: true}
+	require.NoError(t, record.storeLog(t.Context(), nil, &stopped, PodLog{Bytes: 1}), "nothing is written")
+	assert.Equal(t, Log{State: LogDropped, Bytes: 1}, stopped.Log)
+
+	record.Attempts[7].Stopped = true
+	assert.Same(t, &record.Attempts[7], record.logToDrop(1))
+}

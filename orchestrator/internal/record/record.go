@@ -81,7 +81,7 @@ type VM struct {
 	SeenRunning time.Time `json:"seenRunning,omitzero"`
 }
 
-// Attempt is a pod of one of the plan's Jobs that failed.
+// Attempt is a pod of one of the plan's Jobs that failed, or that the controller stopped.
 type Attempt struct {
 	Job      string    `json:"job"`
 	JobUID   types.UID `json:"jobUID"`
@@ -90,6 +90,9 @@ type Attempt struct {
 	PodUID   types.UID `json:"podUID"`
 	Ended    time.Time `json:"ended,omitzero"`
 	ExitCode int32     `json:"exitCode,omitempty"`
+	// Stopped marks a pod that still ran when its Job was about to be deleted. If the pod fails
+	// before that is done, the failure is a second Attempt with a log of its own.
+	Stopped bool `json:"stopped,omitempty"`
 	// Message is the last thing that the pod or its kubelet said.
 	Message string `json:"message,omitempty"`
 	Log     Log    `json:"log"`

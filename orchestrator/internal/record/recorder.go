@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -61,22 +62,23 @@ type backoff struct {
 // Observe records what has happened since the last call. Call it before acting on the plan. It
 // reports whether it should be called again soon, even if nothing changes.
 func (r *Recorder) Observe(ctx context.Context, plan *upgradeplan.UpgradePlan) (again bool) {
-	if err := r.observe(ctx, plan, r.Cache); err != nil {
+	if err := r.observe(ctx, plan, r.Cache, labels.Nothing()); err != nil {
 		log.FromContext(ctx).Error(err, "could not keep the plan's record")
 		return true
 	}
 	return r.unread > 0 || r.awaitsVMs(plan)
 }
 
-// Flush saves all that the plan's Jobs and pods can tell, so that they may be deleted. It returns
-// a Waiting while that fails, and nil once it has made no progress for flushPatience.
-func (r *Recorder) Flush(ctx context.Context, plan *upgradeplan.UpgradePlan) error {
+// Flush saves all that the plan's Jobs and pods can tell, so that they may be deleted. Of the pods
+// that still run, it saves the logs of those that the caller is about to stop. It returns a Waiting
+// while that fails, and nil once it has made no progress for flushPatience.
+func (r *Recorder) Flush(ctx context.Context, plan *upgradeplan.UpgradePlan, stopping labels.Selector) error {
 	if newOccasion := time.Since(r.flushed) > 2*flushPatience; newOccasion {
 		r.progressed, r.postponed = time.Now(), nil
 	}
 	r.unsaved, r.vmsChecked = true, time.Time{}
 	// The cache can show a Job as finished before it has the pod's last status.
-	err := r.observe(ctx, plan, r.Client)
+	err := r.observe(ctx, plan, r.Client, stopping)
 	r.flushed = time.Now()
 	switch {
 	case err == nil && r.unread == 0:
@@ -110,7 +112,7 @@ func (r *Recorder) SetChecks(ctx context.Context, plan *upgradeplan.UpgradePlan,
 	r.Observe(ctx, plan)
 }
 
-func (r *Recorder) observe(ctx context.Context, plan *upgradeplan.UpgradePlan, workReader client.Reader) error {
+func (r *Recorder) observe(ctx context.Context, plan *upgradeplan.UpgradePlan, workReader client.Reader, stopping labels.Selector) error {
 	if err := r.open(ctx, plan); err != nil || r.record == nil {
 		return err
 	}
@@ -120,6 +122,7 @@ func (r *Recorder) observe(ctx context.Context, plan *upgradeplan.UpgradePlan, w
 	}
 	r.note(r.record.ObserveStatus(plan.Status, now()))
 	r.note(r.record.ObserveAttempts(work))
+	r.note(r.record.observeStopped(work, stopping))
 	r.note(reachedMilestone(r.record.Plan, plan))
 	// An attempt is saved before its log, so that no log is ever stored that the record cannot find.
 	if err := r.save(ctx, plan, work); err != nil {

@@ -21,8 +21,12 @@ func (s *Source) history() []upgradeplan.Incident {
 		history = append(history, upgradeplan.Incident{Time: retried.Time, Kind: upgradeplan.IncidentError, Message: retried.Message})
 	}
 	for _, attempt := range s.Record.Attempts {
+		kind := upgradeplan.IncidentAttemptFailed
+		if attempt.Stopped {
+			kind = upgradeplan.IncidentAttemptStopped
+		}
 		history = append(history, upgradeplan.Incident{
-			Time: attempt.Ended, Kind: upgradeplan.IncidentAttemptFailed, Node: attempt.Node, Message: describe(attempt),
+			Time: attempt.Ended, Kind: kind, Node: attempt.Node, Message: describe(attempt),
 			Job: attempt.Job, Pod: attempt.Pod, Log: string(attempt.Log.State),
 		})
 	}

@@ -39,9 +39,9 @@ type Source struct {
 	namesakes []types.UID
 	// runningNow holds the stopped VMs that run, although the record does not say so.
 	runningNow map[string]bool
-	// unread says what could not be read, and recordUnread whether that includes the record.
-	unread       []string
-	recordUnread bool
+	// unread says what could not be read, and the flags whether that includes Record and Work.
+	unread                   []string
+	recordUnread, workUnread bool
 }
 
 // Read finds a plan by its name or its UID, among those that exist and those that have left a
@@ -61,7 +61,7 @@ func Read(ctx context.Context, cluster Cluster, name string) (*Source, error) {
 		s.Record = record.New(s.Plan)
 	}
 	s.Work, err = record.ReadWork(ctx, s.Reader, s.Plan)
-	s.couldNotRead("the Jobs that still exist", err)
+	s.workUnread = s.couldNotRead("the Jobs that still exist", err)
 	s.Record.ObserveStatus(s.Plan.Status, time.Time{})
 	s.Record.ObserveAttempts(s.Work)
 	s.Record.ObserveJobs(s.Plan.Status, s.Work)
@@ -137,6 +137,17 @@ func (s *Source) couldNotRead(what string, err error) bool {
 	}
 	s.unread = append(s.unread, redact.Text(fmt.Sprintf("Could not read %s: %v.", what, err)))
 	return true
+}
+
+// UnlistedAttempts returns an error if pods may have failed that the record's attempts lack.
+func (s *Source) UnlistedAttempts() error {
+	switch {
+	case s.recordUnread || s.workUnread:
+		return errors.New("the plan's record or its pods could not be read, so logs may be missing")
+	case len(s.Record.Unseen) > 0:
+		return errors.New("some pods were deleted before they were seen, so their logs are missing")
+	}
+	return nil
 }
 
 // Log returns the log of one of the record's attempts, without credentials.

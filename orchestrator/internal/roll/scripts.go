@@ -3,7 +3,9 @@ package roll
 import (
 	"context"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -35,6 +37,8 @@ type Scripts struct {
 	State  *planstate.State
 	Runner jobs.Runner
 	Build  manifests.Builder
+	// SaveLogs returns nil once the pods that it is given may be deleted.
+	SaveLogs func(context.Context, *upgradeplan.UpgradePlan, labels.Selector) error
 }
 
 // upgradeSingleNode upgrades a cluster of one node, which needs no drain and no hooks.
@@ -62,7 +66,15 @@ func (s Scripts) run(ctx context.Context, node *corev1.Node, script script) erro
 		}
 	}
 	// A node whose script has started is never paused, not even when its Job is retried.
-	paused := script.stopsVMs && plan.Spec.Pauses(name) && plan.Status.NodeState(name).Before(script.running)
+	starting := script.stopsVMs && plan.Status.NodeState(name).Before(script.running)
+	paused := starting && plan.Spec.Pauses(name)
+	if starting && !paused {
+		// This write fails if a pause has come since the plan was read, and a later pause sees it.
+		s.State.SetNode(name, script.running, "", "")
+		if err := s.State.SaveStatus(ctx); err != nil {
+			return err
+		}
+	}
 	// A Job is suspended only at creation, because suspending it later would kill its pod.
 	job := s.Build.NodeUpgradeJob(script.jobType, name)
 	job.Spec.Suspend = &paused
@@ -146,10 +158,13 @@ func (s Scripts) stopPreDrain(ctx context.Context) error {
 	return nil
 }
 
-// deleteJob returns nil once the Job is gone.
+// deleteJob first saves the logs that go with the Job, and returns nil once the Job is gone.
 func (s Scripts) deleteJob(ctx context.Context, name string) error {
 	run, err := s.Runner.Find(ctx, name)
 	if err != nil || run.Job == nil {
+		return err
+	}
+	if err := s.SaveLogs(ctx, s.State.Plan, labels.SelectorFromSet(labels.Set{batchv1.JobNameLabel: name})); err != nil {
 		return err
 	}
 	if err := s.Runner.Delete(ctx, run); err != nil {

@@ -127,7 +127,7 @@ func history(r upgradeplan.Report) section {
 		}
 		if incident.Pod != "" {
 			detail = strings.TrimSuffix("pod "+incident.Pod+": "+detail, ": ")
-			s.lines = []string{"To read the logs of the failed attempts: upgrade-manager report " + reference(r) + " --logs"}
+			s.lines = []string{"To read the logs of the attempts: upgrade-manager report " + reference(r) + " --logs"}
 		}
 		s.rows = append(s.rows, []string{clock(incident.Time), string(incident.Kind), cmp.Or(incident.Node, unknown), cmp.Or(detail, unknown)})
 	}
