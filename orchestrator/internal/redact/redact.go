@@ -13,9 +13,11 @@ const Mark = "REDACTED"
 var (
 	// urlPattern also matches a URL whose slashes JSON has escaped. A password may hold a single
 	// quote, so only other quotes end a URL.
-	urlPattern  = regexp.MustCompile("(:\\\\?/\\\\?/)([^\\s\"<>`]*[^\\s\"<>`\\\\'.,:;)\\]}])")
-	hostAndPort = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(:\d*)?$`)
-	digestStart = regexp.MustCompile(`^@sha\d+:`)
+	urlPattern = regexp.MustCompile("(:\\\\?/\\\\?/)([^\\s\"<>`]*[^\\s\"<>`\\\\'.,:;)\\]}])")
+	// brokenUserinfo has a password with a character that would end the URL, such as a space.
+	brokenUserinfo = regexp.MustCompile(`(https?://)[^\s/@:\[]+:\d*[^\d\s/@"':.,;)\]}][^\s@]*[ "<>\x60][^@\r\n]*@`)
+	hostAndPort    = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(:\d*)?$`)
+	digestStart    = regexp.MustCompile(`^@sha\d+:`)
 )
 
 // URLs replaces the user, the password, the query and the fragment of every URL in the text.
@@ -23,6 +25,9 @@ var (
 func URLs(text string) string {
 	if !strings.Contains(text, "://") && !strings.Contains(text, `:\/\/`) {
 		return text
+	}
+	if strings.Contains(text, "@") {
+		text = brokenUserinfo.ReplaceAllString(text, "${1}"+Mark+"@")
 	}
 	return urlPattern.ReplaceAllStringFunc(text, func(match string) string {
 		parts := urlPattern.FindStringSubmatch(match)
@@ -92,7 +97,9 @@ var (
 	privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(?:(?:-?[^-])*-----END [A-Z ]*PRIVATE KEY-----|(?:(?:\s|\\n)+[\w+/=]{16,})*)`)
 	// keyEnd is what a log's last lines hold of a key.
 	keyEnd = regexp.MustCompile(`(?m)(?:^[ \t]*[\w+/=]+\r?\n)+[ \t]*-----END [A-Z ]*PRIVATE KEY-----`)
-	colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+	// secretBlock starts a value in YAML that is on the lines below, which are indented further.
+	secretBlock = regexp.MustCompile(`(?i)^([ -]*)[\w.-]*(?:` + secretWords + `): [|>][-+]?\s*$`)
+	colour      = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 )
 
 // Text is URLs, and also replaces private keys, tokens and the values of names such as
@@ -107,7 +114,17 @@ func Text(text string) string {
 	}
 	var clean strings.Builder
 	clean.Grow(len(text))
+	var blockIndent string
 	for line := range strings.Lines(text) {
+		if blockIndent != "" && (strings.HasPrefix(line, blockIndent) || strings.TrimSpace(line) == "") {
+			continue
+		}
+		blockIndent = ""
+		if strings.Contains(line, ": |") || strings.Contains(line, ": >") {
+			if start := secretBlock.FindStringSubmatch(line); start != nil {
+				blockIndent = strings.Repeat(" ", len(start[1])+1)
+			}
+		}
 		clean.WriteString(cleanLine(line))
 	}
 	return clean.String()
