@@ -112,6 +112,7 @@ func answering(answers ...answer) *Client {
 			plan.Name, plan.Status.CurrentPhase = "up", next.phase
 			return next.err
 		},
+		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return nil },
 	})}
 }
 
