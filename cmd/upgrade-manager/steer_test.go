@@ -114,6 +114,7 @@ func TestAbortKeepsTheLogOfTheAttemptThatItStops(t *testing.T) {
 			client.MatchingLabels{"batch.kubernetes.io/job-name": o.jobName("image-preload node1")}))
 		assert.NotEmpty(t, pods.Items)
 	})
+	assert.Contains(t, o.run("abort", "upp").stderr, `"upp" not found; the cluster has up`)
 	o.succeed("abort")
 
 	report, want := o.report(), longLog("password=REDACTED")
