@@ -73,7 +73,7 @@ type Nodes interface {
 	Restarted(Restart)
 }
 
-// LabelRealDrain, on a machine-plan Secret, says that Rancher's own machine-drain controller runs.
+// LabelRealDrain on a machine-plan Secret says that Rancher's own machine-drain controller runs.
 // The Planner then only asks for the drain and the uncordon.
 const LabelRealDrain = "standin.test/real-drain"
 

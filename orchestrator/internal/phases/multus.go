@@ -45,8 +45,7 @@ func (c ImageCleanup) upgradeMultus(ctx context.Context, cleanupList string) err
 	}
 	var list api.Cleanup
 	if err := json.Unmarshal([]byte(cleanupList), &list); err != nil {
-		// The cleanup Jobs read the same list, and report what is wrong with it.
-		return nil //nolint:nilerr
+		return nil //nolint:nilerr // The cleanup Jobs read the same list, and report what is wrong with it.
 	}
 	err = awaitMultus(ctx, c.Client, list.Remove)
 	if wait, waits := errors.AsType[planstate.Waiting](err); waits && timeInPhase(c.State) > multusPatience {
