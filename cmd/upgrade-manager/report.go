@@ -46,7 +46,7 @@ the plan that is running, or else the newest. It only reads, and exits with 0 ho
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		wantsBundle := cmd.Flags().Changed("bundle")
 		if wantsBundle {
-			if *bundle == "-" {
+			if *bundle == "" || *bundle == "-" {
 				return cli.WrongUsage(errors.New("--bundle takes the name of a file; for stdout give /dev/stdout"))
 			}
 			if err := bundleOutput.Check(*bundle); err != nil {

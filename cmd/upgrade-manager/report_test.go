@@ -183,6 +183,7 @@ func TestReportOfAPlanThatPausesHaltsAndSucceeds(t *testing.T) {
 
 	notes := writeFile(t, "notes.txt", "mine")
 	assert.Equal(t, cli.ExitUsage, o.run("report", "--bundle", notes).code)
+	assert.Equal(t, cli.ExitUsage, o.run("report", "--bundle", "").code)
 	assert.Contains(t, o.run("report", "other").stderr, "no UpgradePlan other, and no record of one")
 }
 
