@@ -121,8 +121,8 @@ func warnOfMovedTags(cmd *cobra.Command, images []push.Image) {
 			continue
 		}
 		kept := ""
-		if len(image.KeptPlatforms) > 0 {
-			kept = ", and still serves " + cli.Printable(strings.Join(image.KeptPlatforms, ", "))
+		if image.KeptPlatforms != "" {
+			kept = ", and still serves " + cli.Printable(image.KeptPlatforms)
 		}
 		cmd.PrintErrf("isotool: warning: %s held %s before%s; to go back, tag that digest again before the registry collects it\n", image.Destination, image.Replaced, kept)
 	}
@@ -132,8 +132,8 @@ func whyNotSourceDigest(image push.Image) string {
 	switch {
 	case image.Unchanged:
 		return "it is immutable, and has the same images in another form"
-	case len(image.KeptPlatforms) > 0:
-		return "it also serves " + cli.Printable(strings.Join(image.KeptPlatforms, ", "))
+	case image.KeptPlatforms != "":
+		return "it also serves " + cli.Printable(image.KeptPlatforms)
 	}
 	return "the source lacks platforms of its index; to keep the digest, pull it again without --platform"
 }

@@ -149,7 +149,7 @@ func TestAnIndexNeverDropsAPlatformFromItsTag(t *testing.T) {
 			_, listed := s.served(":v1")
 			assert.ElementsMatch(t, want, listed)
 			assert.Equal(t, replaced, images[":v1"].Replaced)
-			assert.Equal(t, []string{"linux/s390x"}, images[":v1"].KeptPlatforms)
+			assert.Equal(t, "linux/s390x", images[":v1"].KeptPlatforms)
 			assert.Equal(t, ours.Digest.String(), images[":v1"].SourceDigest)
 			s.requireServes("@"+ours.Digest.String(), ours)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/containerd/platforms"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -133,11 +134,13 @@ func (i *Image) recordMove(held tagContent, tagged digest.Digest) {
 	if held.digest != tagged.String() {
 		i.Replaced = held.digest
 	}
+	var kept []string
 	for _, other := range held.others {
 		if other.Platform != nil && !oci.IsAttestation(other) {
-			i.KeptPlatforms = withSorted(i.KeptPlatforms, platforms.Format(*other.Platform))
+			kept = withSorted(kept, platforms.Format(*other.Platform))
 		}
 	}
+	i.KeptPlatforms = strings.Join(kept, ", ")
 }
 
 // acceptRefusal is content with a tag that may not be moved, if that has the image already.

@@ -35,8 +35,9 @@ type Image struct {
 	Replaced string `json:"replaced,omitempty"`
 	// SourceDigest is set if the source has a digest to keep for the name, and the tag has another.
 	SourceDigest string `json:"sourceDigest,omitempty"`
-	// KeptPlatforms lists the other platforms that the tag served, and now serves beside this image.
-	KeptPlatforms []string `json:"keptPlatforms,omitempty"`
+	// KeptPlatforms lists the other platforms that the tag served, and now serves beside this image,
+	// with commas between them. It is no slice, because programs compare Images.
+	KeptPlatforms string `json:"keptPlatforms,omitempty"`
 	// Unchanged is true if the tag was left with a manifest or index that this run did not write.
 	Unchanged bool `json:"unchanged,omitempty"`
 	// Unchecked is the registry's refusal to show the image afterwards. Digest is then empty.
