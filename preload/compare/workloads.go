@@ -120,7 +120,7 @@ func (s *source) checkWorkloads(ctx context.Context, found []workloads.Workload,
 		result.Warnings = append(result.Warnings, "the release does not state its architecture, so the images' architectures were not checked")
 	}
 
-	before, after := workloads.UsersByImage(found), workloads.UsersByImage(workloads.AfterUpgrade(found, running))
+	before, after := workloads.UsersByImage(found), workloads.UsersAfterUpgrade(found, running)
 	result.WorkloadImages = new(len(before))
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		refusal, err := offline.refusal(ctx, name)

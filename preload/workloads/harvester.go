@@ -80,20 +80,15 @@ func originOf(meta object) origin {
 	return o
 }
 
-// AfterUpgrade returns the workloads without the images that an upgrade replaces: those that are
+// UsersAfterUpgrade is UsersByImage without the images that an upgrade replaces: those that are
 // among running, the names of the cluster's release, in Harvester's own workloads. The upgrade
 // edits no other workload, and one whose origin is in doubt is taken for a user's. Give all
 // workloads in one call, since a pod is known by its owner.
-func AfterUpgrade(workloads []Workload, running []string) []Workload {
+func UsersAfterUpgrade(workloads []Workload, running []string) map[string][]string {
 	known := ownersAmong(workloads)
-	after := slices.Clone(workloads)
-	for i, w := range after {
-		own := known.isHarvesters(w, 0)
-		after[i].Images = slices.DeleteFunc(slices.Clone(w.Images), func(image string) bool {
-			return (own || w.getsFromKubeVirt(image)) && slices.Contains(running, image)
-		})
-	}
-	return after
+	return usersOf(workloads, func(w Workload, image string) bool {
+		return !slices.Contains(running, image) || !known.isHarvesters(w, 0) && !w.getsFromKubeVirt(image)
+	})
 }
 
 // getsFromKubeVirt reports the launcher image of a VM's pod. The VM's disks stay the user's.

@@ -2,6 +2,7 @@ package workloads_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,14 +48,11 @@ func TestAnUpgradeReplacesImagesOnlyInHarvestersOwnWorkloads(t *testing.T) {
 	}
 	found, err := workloads.Read(strings.NewReader(dump.String()))
 	require.NoError(t, err)
-	after := workloads.AfterUpgrade(found, []string{old})
-	require.Len(t, after, len(objects))
-	for i, workload := range after {
-		want := []string{added, old}
-		if objects[i].replaced {
-			want = []string{added}
-		}
-		assert.Equal(t, want, workload.Images, workload.String())
+	require.Len(t, found, len(objects))
+	after := workloads.UsersAfterUpgrade(found, []string{old})
+	for i, workload := range found {
+		assert.Contains(t, after[added], workload.String())
+		assert.Equal(t, objects[i].replaced, !slices.Contains(after[old], workload.String()), workload.String())
 	}
 }
 
@@ -63,5 +61,5 @@ func TestAVMsPodGetsANewLauncherButKeepsItsDisks(t *testing.T) {
 	pod, err := workloads.ReadObject(fmt.Appendf(nil, `{"kind": "Pod", "metadata": {"labels": {"kubevirt.io": "virt-launcher"}},
 		"spec": {"containers": [{"image": %q}, {"image": %q}]}}`, images[0], images[1]))
 	require.NoError(t, err)
-	assert.Equal(t, images[:1], workloads.AfterUpgrade([]workloads.Workload{pod}, images)[0].Images)
+	assert.Equal(t, map[string][]string{images[0]: {"Pod"}}, workloads.UsersAfterUpgrade([]workloads.Workload{pod}, images))
 }

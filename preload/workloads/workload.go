@@ -61,10 +61,16 @@ func newWorkload(o object) Workload {
 
 // UsersByImage maps each image to the sorted workloads that name it, as String gives them.
 func UsersByImage(workloads []Workload) map[string][]string {
+	return usersOf(workloads, func(Workload, string) bool { return true })
+}
+
+func usersOf(workloads []Workload, counts func(w Workload, image string) bool) map[string][]string {
 	users := map[string][]string{}
 	for _, workload := range workloads {
 		for _, image := range workload.Images {
-			users[image] = append(users[image], workload.String())
+			if counts(workload, image) {
+				users[image] = append(users[image], workload.String())
+			}
 		}
 	}
 	for image, names := range users {
@@ -79,7 +85,12 @@ var ErrNotUnderstood = errors.New("could not be understood")
 
 // RequireUnderstood returns an error that names the first workload with a Problem, if any has one.
 func RequireUnderstood(workloads []Workload) error {
-	unclear := slices.DeleteFunc(slices.Clone(workloads), func(w Workload) bool { return w.Problem == "" })
+	var unclear []*Workload // A copy of the largest dump's workloads would take 100 MiB.
+	for i := range workloads {
+		if workloads[i].Problem != "" {
+			unclear = append(unclear, &workloads[i])
+		}
+	}
 	switch len(unclear) {
 	case 0:
 		return nil
