@@ -14,7 +14,7 @@ export CGO_ENABLED = 0
 # The packages that have a test file with the given build tag.
 packages-tagged = $$(grep -rl --include '*_test.go' '^//go:build.*$(1)' . | xargs dirname | sort -u)
 
-.PHONY: help build run test test-all test-integration test-upstream compile-upstream test-race compile-race compat compat-api fuzz bench lint lint-upstream tools
+.PHONY: help build run test test-all test-integration test-upstream compile-upstream test-race compat compat-api fuzz bench lint lint-upstream tools
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  %-17s %s\n", $$1, $$2}'
@@ -44,10 +44,6 @@ compile-upstream:
 
 test-race: ## Run the libraries' unit tests under the race detector
 	CGO_ENABLED=1 go test -race -timeout 15m $(RACE_PACKAGES)
-
-# Compiling takes most of test-race's time, and unlike the tests it can wait for an idle core.
-compile-race:
-	CGO_ENABLED=1 go list -race -test -deps -export $(RACE_PACKAGES) >/dev/null
 
 compat: tools ## Check that the tree keeps the promises of every release (needs root)
 	go test -tags compat,integration -count 1 -timeout 20m ./internal/compat

@@ -132,14 +132,14 @@ func TestDiskCheckCanBeSkipped(t *testing.T) {
 
 func TestForcedUpgradeWithoutPreloadOrCleanup(t *testing.T) {
 	s := newScene(t, 1)
-	s.Apply(simcluster.ServerVersion + "value: v1.5.2")
+	s.Apply(simcluster.ServerVersion + "value: v1.9.2")
 	s.play("", "force: true, imagePreloadOption: {concurrency: -1}")
 
 	plan := s.succeeds()
 	assert.Equal(t, fullHistory, history(plan))
 	assert.Equal(t, []string{"checksum", "image-audit node1", "cluster-upgrade", "single-node-upgrade node1", "teardown node1"}, s.Observed().Ran())
 	assert.Contains(t, s.args("image-audit node1"), "preload --pin-image", "the payload is proved and pinned, and nothing is audited")
-	assert.Regexp(t, `^Image cleanup was skipped: .*v1\.5\.2`, plan.Status.Detail())
+	assert.Regexp(t, `^Image cleanup was skipped: .*v1\.9\.2`, plan.Status.Detail())
 	assert.Contains(t, s.Events(plan), "Warning ImageCleanupSkipped: "+plan.Status.Detail())
 	assert.Equal(t, upgradeplan.NodeSingleUpgraded, plan.Status.NodeState("node1"))
 }
