@@ -12,21 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/cmd/internal/cli"
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/ocilayout"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
 )
-
-// flipKeepingTime changes the middle byte of a file, as a bad medium does: its size and date stay.
-func flipKeepingTime(t *testing.T, path string) {
-	t.Helper()
-	info, err := os.Stat(path)
-	require.NoError(t, err)
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	data[len(data)/2] ^= 1
-	require.NoError(t, os.WriteFile(path, data, 0o644))
-	require.NoError(t, os.Chtimes(path, info.ModTime(), info.ModTime()))
-}
 
 func TestCheckReadsEachCopyOfAnExtra(t *testing.T) {
 	layer := repotest.NewLayer(1, 400_000)
@@ -56,7 +45,7 @@ func TestCheckReadsEachCopyOfAnExtra(t *testing.T) {
 			require.Equal(t, cli.ExitDone, check(extra.path).code)
 
 			bad := carry()
-			flipKeepingTime(t, filepath.Join(bad, extra.damaged))
+			testkit.Rot(t, filepath.Join(bad, extra.damaged))
 			got := check(bad)
 			assert.NotEqual(t, cli.ExitDone, got.code, "the original's index says nothing about the copy")
 			assert.Contains(t, got.stderr, "is damaged")

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit"
 	"github.com/harvester-upgrade-repo/upgrade-repo/internal/testkit/harness"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
@@ -51,18 +52,6 @@ func (n testNode) pinned() []string {
 	return strings.Fields(n.ctr("images", "ls", "-q", `labels."`+criPin+`"==pinned`))
 }
 
-// rot flips a bit in the middle of a file, and leaves its size and time as a failing disk would.
-func rot(t *testing.T, file string) {
-	t.Helper()
-	info, err := os.Stat(file)
-	require.NoError(t, err)
-	data, err := os.ReadFile(file)
-	require.NoError(t, err)
-	data[len(data)/2] ^= 1
-	require.NoError(t, os.WriteFile(file, data, 0o644))
-	require.NoError(t, os.Chtimes(file, info.ModTime(), info.ModTime()))
-}
-
 // setRelease gives a host root the release file of this version.
 func setRelease(t *testing.T, root, version string) string {
 	harness.WriteFile(t, filepath.Join(root, "etc/harvester-release.yaml"), "harvester: "+version+"\n")
@@ -84,9 +73,9 @@ func TestDeepFindsAndRepairsADamagedLayer(t *testing.T) {
 		root, report := t.TempDir(), filepath.Join(t.TempDir(), "report")
 		assert.False(t, n.preload("--host-root", root).LayersHashed)
 		compressed, plain := n.manifest(apps[0].Name).Layers[1], n.manifest(rke2.Images[0].Name).Layers[1]
-		rot(t, n.blobFile(compressed.Digest))
-		rot(t, n.blobFile(plain.Digest))
-		rot(t, filepath.Join(root, archive))
+		testkit.Rot(t, n.blobFile(compressed.Digest))
+		testkit.Rot(t, n.blobFile(plain.Digest))
+		testkit.Rot(t, filepath.Join(root, archive))
 
 		assert.False(t, n.audit(0, "--host-root", root).LayersHashed)
 		assert.Contains(t, n.text("audit"), "layers were not hashed")
@@ -101,7 +90,7 @@ func TestDeepFindsAndRepairsADamagedLayer(t *testing.T) {
 		assert.Contains(t, readReport(t, report).Message, "run 'isotool preload --deep --host-root")
 		assert.Equal(t, 1, readReport(t, report).DamagedArchives)
 
-		rot(t, n.blobFile(apps[1].ID()))
+		testkit.Rot(t, n.blobFile(apps[1].ID()))
 		assert.True(t, n.preload("--deep", "--unpack", "--host-root", root).LayersHashed)
 		assert.True(t, n.audit(0, "--deep", "--host-root", root).LayersHashed)
 		assert.Zero(t, n.preload("--dry-run").BytesUnpacked, "every image unpacked")
@@ -121,7 +110,7 @@ func TestRepairStaysWithinTheRelease(t *testing.T) {
 	unavailable := old.Archives[0].Images[1]
 	onEachContainerd(t, release, func(t *testing.T, n testNode) {
 		n.install(old.Archives[0])
-		rot(t, n.blobFile(n.Images(t)[bystander.Name].Target.Digest))
+		testkit.Rot(t, n.blobFile(n.Images(t)[bystander.Name].Target.Digest))
 		n.preload("--deep")
 		n.Collect(t)
 		assert.FileExists(t, n.blobFile(bystander.Layers[1].DiffID()), "discarding its manifest would let its layers go")
@@ -129,7 +118,7 @@ func TestRepairStaysWithinTheRelease(t *testing.T) {
 		_, incomplete := repotest.Sample()
 		incomplete.Archives[0].Listed = append(incomplete.Archives[0].Names(), unavailable.Name)
 		lacking := testNode{n.Containerd, t, harness.Serve(t, incomplete.Dir(t)).URL}
-		rot(t, n.blobFile(unavailable.Layers[1].DiffID()))
+		testkit.Rot(t, n.blobFile(unavailable.Layers[1].DiffID()))
 		assert.Equal(t, []string{unavailable.Name}, lacking.audit(0).ByNameOnly)
 		assert.Equal(t, []string{unavailable.Name}, faultNames(lacking.audit(3, "--deep").Faults))
 		nodeRun[api.PreloadResult](lacking, 1, "preload", "--deep")
@@ -140,7 +129,7 @@ func TestRepairStaysWithinTheRelease(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, content.WriteBlob(namespaces.WithNamespace(t.Context(), "other"), n.Client.ContentStore(), "held",
 			bytes.NewReader(data), layer, content.WithLabels(map[string]string{"containerd.io/gc.root": "held"})))
-		rot(t, n.blobFile(layer.Digest))
+		testkit.Rot(t, n.blobFile(layer.Digest))
 		_, message := nodeRun[api.PreloadResult](n, 1, "preload", "--deep")
 		assert.Contains(t, message, "another of its namespaces")
 	})

@@ -144,7 +144,7 @@ func (s Scripts) ResetFailed(ctx context.Context) error {
 // stopPreDrain deletes a pre-drain Job that is running, so that it starts again. The script taints
 // its node only once, and if Harvester has removed that taint, it waits for ever for the VMs to leave.
 func (s Scripts) stopPreDrain(ctx context.Context) error {
-	// A node's state is no guide, since it is saved only after its Job has been created.
+	// A node's state is no guide, since an earlier release saved it only after it had created the Job.
 	for node := range s.State.Plan.Status.NodeUpgradeStatuses {
 		name := s.Build.JobName(preDrain.jobType, node)
 		run, err := s.Runner.Find(ctx, name)
