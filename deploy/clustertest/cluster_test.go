@@ -6,17 +6,21 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,6 +62,7 @@ func newCluster(t *testing.T, nodes int) *cluster {
 
 	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
 	require.NoError(t, err)
+	require.NoError(t, rest.LoadTLSFiles(config)) // Otherwise the client goes on reading them after the rig has gone.
 	config.Dial, config.QPS = c.DialContext, -1
 	c.api, err = client.New(config, client.Options{})
 	require.NoError(t, err)
@@ -74,7 +79,24 @@ func newCluster(t *testing.T, nodes int) *cluster {
 	c.kubectl(t, "wait", "crd", "--all", "--for=condition=Established", "--timeout="+patience.String())
 	c.harvester = onrig.Start(t, c.Cluster, c.api, firstVersion)
 	c.load(t, c.Nodes, c.current.nodeImages()...)
+	c.awaitReported(t, c.current.nodeImages())
 	return c
+}
+
+// awaitReported waits until every node's status lists the images, as in a cluster that has been
+// running for a while. A kubelet looks at its images only every 30 seconds.
+func (c *cluster) awaitReported(t *testing.T, images []repotest.Image) {
+	t.Helper()
+	eventually(t, func() error {
+		for _, node := range c.nodes(t) {
+			for _, image := range images {
+				if !slices.ContainsFunc(node.Status.Images, func(listed corev1.ContainerImage) bool { return slices.Contains(listed.Names, image.Name) }) {
+					return fmt.Errorf("%s does not report %s", node.Name, image.Name)
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // createForeignCRDs creates the schemas of Harvester, Rancher and Longhorn. A kind gets its minimal
