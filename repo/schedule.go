@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
@@ -53,14 +54,17 @@ func (x *Indexer) takeTurn(ctx context.Context, a *archive, memory int64) error 
 	})
 }
 
-// goesBefore puts awaited archives first; then extras, whose names only indexing reveals;
-// then the largest, so that the cores finish together.
+// goesBefore puts awaited archives first, and then extras, whose names only indexing reveals.
+// The rest go so that the cores finish together: RKE2's, and then the largest. RKE2's wide window
+// makes most of it heads, which one core encodes, so it must not be left to run alone.
 func (a *archive) goesBefore(other *archive) bool {
 	switch {
 	case a.awaited != other.awaited:
 		return a.awaited
 	case (a.Group == GroupExtra) != (other.Group == GroupExtra):
 		return a.Group == GroupExtra
+	case (a.Group == metadata.GroupRKE2) != (other.Group == metadata.GroupRKE2):
+		return a.Group == metadata.GroupRKE2
 	default:
 		return a.Size > other.Size
 	}

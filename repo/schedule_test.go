@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester-upgrade-repo/upgrade-repo/metadata"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/internal/input"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/repotest"
@@ -80,6 +81,19 @@ func TestAWantedArchiveGoesToTheFront(t *testing.T) {
 		assert.Equal(t, []api.IndexState{building, building, pending, building}, statesOf(catalog), "the others give way")
 		close(inputs[3].released)
 		assert.Equal(t, []api.IndexState{ready, ready, ready, ready}, statesOf(catalog))
+	})
+}
+
+func TestTheRKE2ArchiveIsNotLeftForLast(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	synctest.Test(t, func(t *testing.T) {
+		catalog, inputs := blockedCatalog(t, 21)
+		catalog.archives[3].Group = metadata.GroupRKE2
+		catalog.Start()
+		assert.Equal(t, []api.IndexState{building, pending, pending, building}, statesOf(catalog))
+		for _, input := range inputs {
+			close(input.released)
+		}
 	})
 }
 
