@@ -3,7 +3,6 @@
 package splice
 
 import (
-	"crypto/sha256"
 	"hash"
 	"hash/crc32"
 	"io"
@@ -47,11 +46,12 @@ func NewCRC() hash.Hash32 { return crc32.New(castagnoli) }
 type blobBuilder struct {
 	cache Cache
 	blob  Blob
-	hash  hash.Hash
+	// digester is nil for a member's own bytes, which the scan has hashed already.
+	digester digest.Digester
 }
 
 func newBlobBuilder(cache Cache) *blobBuilder {
-	return &blobBuilder{cache: cache, hash: sha256.New()}
+	return &blobBuilder{cache: cache, digester: digest.SHA256.Digester()}
 }
 
 func (b *blobBuilder) addCached(data []byte) error {
@@ -68,7 +68,9 @@ func (b *blobBuilder) addArchived(offset int64, data []byte) { b.add(Span{Offset
 
 func (b *blobBuilder) add(span Span, data []byte) {
 	span.Length = int64(len(data))
-	b.hash.Write(data)
+	if b.digester != nil {
+		b.digester.Hash().Write(data)
+	}
 	b.blob.Sums = b.blob.Sums.Add(b.blob.Size, data)
 	b.blob.Size += span.Length
 	if n := len(b.blob.Spans); n > 0 {
@@ -81,8 +83,18 @@ func (b *blobBuilder) add(span Span, data []byte) {
 }
 
 func (b *blobBuilder) finish() Blob {
-	b.blob.Digest = digest.NewDigest(digest.SHA256, b.hash)
+	b.blob.Digest = b.digester.Digest()
 	return b.blob
+}
+
+// fromMember makes a blob of a member's own bytes, passing each piece to add.
+func fromMember(cache Cache, member *scan.Member, add func(*blobBuilder, scan.Piece) error) (Blob, error) {
+	builder := &blobBuilder{cache: cache}
+	err := member.Each(func(piece scan.Piece) error { return add(builder, piece) })
+	if err == nil {
+		builder.blob.Digest, err = member.Digest()
+	}
+	return builder.blob, err
 }
 
 // Store puts data in the cache as a blob of one span.
@@ -94,17 +106,14 @@ func Store(cache Cache, data []byte) (Blob, error) {
 
 // Copy puts a member in the cache as a blob of one span.
 func Copy(cache Cache, member *scan.Member) (Blob, error) {
-	blob := newBlobBuilder(cache)
-	err := member.Each(func(piece scan.Piece) error { return blob.addCached(piece.Data) })
-	return blob.finish(), err
+	return fromMember(cache, member, func(blob *blobBuilder, piece scan.Piece) error { return blob.addCached(piece.Data) })
 }
 
 // Locate makes a blob of a member's own bytes, pointing into the archive wherever that
 // holds them verbatim, as zstd does with what it cannot compress. It also passes the
 // bytes to observer.
 func Locate(cache Cache, member *scan.Member, observer io.Writer) (Blob, error) {
-	blob := newBlobBuilder(cache)
-	err := member.Each(func(piece scan.Piece) error {
+	return fromMember(cache, member, func(blob *blobBuilder, piece scan.Piece) error {
 		if _, err := observer.Write(piece.Data); err != nil {
 			return err
 		}
@@ -114,5 +123,4 @@ func Locate(cache Cache, member *scan.Member, observer io.Writer) (Blob, error) 
 		blob.addArchived(piece.DataOffset, piece.Data)
 		return nil
 	})
-	return blob.finish(), err
 }

@@ -49,6 +49,8 @@ func (h *head) add(piece scan.Piece, room int) error {
 	from := len(h.plain)
 	if cap(h.plain) < room {
 		h.plain = append(make([]byte, 0, room), h.plain...)
+		// Growing by doubling would touch twice the memory.
+		h.encoded = *bytes.NewBuffer(append(make([]byte, 0, room), h.encoded.Bytes()...))
 	}
 	h.plain = append(h.plain, piece.Data...)
 	// An archive that is not spliced is all heads, and its spans would grow with its layers.

@@ -87,27 +87,40 @@ func TestTheScanRefusesAMatchBeyondTheWindow(t *testing.T) {
 	}
 }
 
-// settling returns blocks that pass a trial and set every table and offset.
-func settling(t *testing.T) []byte {
-	members, err := piecesOf(t, repotest.ZstdFrame(repotest.Tar(repotest.File{Path: "text", Data: repotest.Text(1, 40*smallWindow)}), smallWindow))
-	require.NoError(t, err)
-	for _, piece := range members[0] {
-		if piece.Block == nil || !isCompressed(piece.Block) {
-			continue
-		}
-		content := piece.Block[scan.BlockHeaderSize:]
-		if in := (forwardBits{data: content}); skipLiterals(&in) == literalsWithTable {
-			onlyLiterals := blockOf(scan.BlockCompressed, append(content[:in.position/8], 0))
-			return slices.Concat(onlyLiterals, bytes.Repeat(slices.Concat(newOffset(1000).block(), newOffset(990).block()), trialBlocks))
-		}
+// literalsBlock holds seven Huffman-coded literals and no sequence. Without a table it reuses the last.
+func literalsBlock(table ...byte) []byte {
+	const count, bitstream = 7, 0b1_0110101
+	kind := literalsReusingTable
+	if len(table) > 0 {
+		kind = literalsWithTable
 	}
-	require.FailNow(t, "no block has a Huffman table")
-	return nil
+	header := binary.LittleEndian.AppendUint32(nil, uint32(kind)|count<<4|uint32(len(table)+1)<<14)[:3]
+	return blockOf(scan.BlockCompressed, slices.Concat(header, table, []byte{bitstream, 0}))
+}
+
+// oneBitTable gives the bytes 0 and 1 a code of one bit each.
+var oneBitTable = []byte{128, 0x10}
+
+// matches returns pairs of blocks that set every FSE table and offset, and no Huffman table.
+func matches(pairs int) []byte {
+	return bytes.Repeat(slices.Concat(newOffset(1000).block(), newOffset(990).block()), pairs)
+}
+
+// settling returns blocks that pass a trial and set every table and offset.
+func settling() []byte { return slices.Concat(literalsBlock(oneBitTable...), matches(trialBlocks)) }
+
+// No decoder runs beside the proof so long after the seam, so the proof alone must notice.
+func TestALateReuseOfTheHuffmanTableEndsTheFrame(t *testing.T) {
+	window := rawBlock(repotest.Noise(1, smallWindow))
+	archive := bytes.Replace(archiveOf(matches(proofLookahead), literalsBlock()), window, slices.Concat(literalsBlock(oneBitTable...), window), 1)
+	blob := spliceAll(t, archive)[0]
+	assert.Equal(t, decode(t, archive)[512:][:64*smallWindow], decode(t, blob.bytes))
+	assert.Equal(t, int64(len(matches(proofLookahead))), blob.archived)
 }
 
 // A frame that ends with an empty block shows no border between its pieces and the next frame's.
 func TestANewFrameDoesNotKeepTheOffsets(t *testing.T) {
-	archive := archiveOf(settling(t), emptyLastBlock, frameHeader(smallWindow, noDictionary), rawBlock(repotest.Noise(2, 100)), sequence{2, 1}.block())
+	archive := archiveOf(settling(), emptyLastBlock, frameHeader(smallWindow, noDictionary), rawBlock(repotest.Noise(2, 100)), sequence{2, 1}.block())
 	blob := spliceAll(t, archive)[0]
 	assert.Equal(t, decode(t, archive)[512:][:64*smallWindow], decode(t, blob.bytes))
 	assert.Positive(t, blob.inArchive)
@@ -118,7 +131,7 @@ func TestANewFrameDoesNotKeepTheOffsets(t *testing.T) {
 func TestDecodingJudgesWhatTheProofCannot(t *testing.T) {
 	for _, quiet := range []int{0, trialBlocks, proofLookahead + 1} {
 		run := rawBlock(bytes.Repeat([]byte("x"), smallWindow))
-		archive := archiveOf(bytes.Repeat(run, quiet), sequence{1, 1}.block(), settling(t))
+		archive := archiveOf(bytes.Repeat(run, quiet), sequence{1, 1}.block(), settling())
 		members, err := piecesOf(t, archive)
 		require.NoError(t, err)
 		blob := spliceAll(t, archive)[0]

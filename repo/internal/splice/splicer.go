@@ -187,8 +187,8 @@ func (b body) peek(n int) (scan.Piece, bool) {
 	return piece, err == nil && piece.Block != nil && piece.Window <= b.window
 }
 
-// provable looks ahead, and reports whether every block is proven until the proof is settled or
-// the body ends.
+// provable looks ahead, and reports whether the proof can do without a decoder: every block is
+// proven until the proof is settled or the body ends.
 func (b body) provable() bool {
 	known := proof{window: b.window}
 	for n := 0; !known.settled(); n++ {
@@ -196,7 +196,12 @@ func (b body) provable() bool {
 		if !ok {
 			return true
 		}
-		if n == proofLookahead || known.follow(piece) != proven {
+		if n == proofLookahead {
+			// With the offsets shared, only a Huffman table can be missing. Data that does not
+			// compress sets none, and is not worth decoding a head for.
+			return known.offsets.allShared()
+		}
+		if known.follow(piece) != proven {
 			return false
 		}
 	}
