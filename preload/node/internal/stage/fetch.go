@@ -12,13 +12,18 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/store"
 	"github.com/harvester-upgrade-repo/upgrade-repo/preload/node/internal/transfer"
 	"github.com/harvester-upgrade-repo/upgrade-repo/repo/api"
 )
 
-const maxWindow = 128 << 20
+const (
+	maxWindow = 128 << 20
+	// syncStep is the least of an archive that arrives between two syncs.
+	syncStep = 8 << 20
+)
 
 type fetcher struct {
 	downloader *transfer.Downloader
@@ -29,8 +34,7 @@ type fetcher struct {
 
 // newFetcher returns a fetcher whose decoder the caller closes.
 func (s *Staging) newFetcher(into *store.Store) (*fetcher, error) {
-	// In its low-memory mode the decoder moves the whole window for every megabyte it decodes.
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(maxWindow))
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 	return &fetcher{downloader: s.downloader, store: into, decoder: decoder, deep: s.deep}, err
 }
 
@@ -124,8 +128,17 @@ func (a *archive) download(ctx context.Context, downloader *transfer.Downloader)
 		return err
 	}
 	defer stream.Close()
-	if _, err := io.CopyN(file, stream, a.Size-a.bytesOnDisk); err != nil {
-		return fmt.Errorf("copying %s: %w", a.Path, err)
+	// A whole archive flushed at once would hold up containerd's syncs, and the link with them.
+	var syncs errgroup.Group
+	syncs.SetLimit(1)
+	for left := a.Size - a.bytesOnDisk; left > 0; left -= syncStep {
+		syncs.TryGo(file.Sync)
+		if _, err := io.CopyN(file, stream, min(left, syncStep)); err != nil {
+			return errors.Join(fmt.Errorf("copying %s: %w", a.Path, err), fileError(syncs.Wait()))
+		}
+	}
+	if err := syncs.Wait(); err != nil {
+		return fileError(err)
 	}
 	a.bytesOnDisk = a.Size
 	return fileError(file.Close())
