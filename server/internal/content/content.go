@@ -45,6 +45,8 @@ type Content struct {
 	config  Config
 	sources []*sourceLocation
 	extras  []*extraLocation
+	// essential holds the releases whose mismatch ends the server.
+	essential []*release
 	// architecture is the one for which the extras are opened: that of the release at the root.
 	architecture string
 	current      *Snapshot

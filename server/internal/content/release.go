@@ -80,6 +80,7 @@ func (c *Content) startSources(ctx context.Context) error {
 				return conflicts[r]
 			}
 			if essential || len(served) == 1 && served[0] == r {
+				c.essential = append(c.essential, r)
 				r.tasks.Go(r.reportMismatch)
 			}
 		}
@@ -160,6 +161,16 @@ func (r *release) Check(ctx context.Context) error {
 func (r *release) reportMismatch() {
 	if err := r.Check(r.ctx); err != nil && r.ctx.Err() == nil {
 		r.content.config.OnMismatch(err)
+	}
+}
+
+// failedCheck reports whether reportMismatch has an error to report, or has reported one.
+func (r *release) failedCheck() bool {
+	select {
+	case <-r.checksum.Done():
+		return r.checksum.Err() != nil && r.ctx.Err() == nil
+	default:
+		return false
 	}
 }
 

@@ -31,6 +31,9 @@ func (c *Content) publish(ctx context.Context) {
 	previous, next := c.current, &Snapshot{}
 	if previous.Charts != nil { // The first Snapshot has all that the start has accepted.
 		c.collect()
+		if slices.ContainsFunc(c.essential, (*release).failedCheck) {
+			return // The server is ending with that error.
+		}
 	}
 	releases, releaseConflicts := c.chooseReleases()
 	for _, r := range releases {
