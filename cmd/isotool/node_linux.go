@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,21 @@ type nodeFlags struct {
 	repoURL      string
 	reportFile   string
 	stallTimeout time.Duration
+	lastFault    atomic.Pointer[repoFault]
+}
+
+// repoFault is a fault of the repo that was waited out.
+type repoFault struct {
+	cause error
+	at    time.Time
+}
+
+// explainStall adds to a stall the fault that the repo had during it, if it had one.
+func (f *nodeFlags) explainStall(err error) error {
+	if fault := f.lastFault.Load(); errors.Is(err, node.ErrNoProgress) && fault != nil && time.Since(fault.at) <= f.stallTimeout {
+		return fmt.Errorf("%w; the repo's last fault was: %w", err, fault.cause)
+	}
+	return err
 }
 
 func addNodeFlags(cmd *cobra.Command) *nodeFlags {
@@ -112,6 +128,7 @@ func (f *nodeFlags) openRepo(cmd *cobra.Command) (*repo.Client, error) {
 	occasionally := rate.Sometimes{Interval: cli.LineInterval}
 	client.Patience = f.stallTimeout
 	client.OnRetry = func(cause error) {
+		f.lastFault.Store(&repoFault{cause, time.Now()})
 		occasionally.Do(func() { cmd.PrintErrln("progress: waiting for the repo:", cli.Printable(cause.Error())) })
 	}
 	err = client.WaitReady(cmd.Context())

@@ -149,6 +149,7 @@ func (p *preloadCommand) load(cmd *cobra.Command, n *node.Node, report *api.Node
 	stop := cli.ShowProgress(cmd, "fetching", p.options.Progress.Bytes)
 	result, err := n.Preload(cmd.Context(), client, p.options)
 	stop()
+	err = p.explainStall(err)
 
 	report.DryRun, report.Images, report.Changed = result.DryRun, len(result.Images), countState(result, api.ImageLoaded)
 	report.BytesFetched, report.BytesReused, report.Message = result.BytesFetched, result.BytesReused, preloadSummary(result)

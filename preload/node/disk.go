@@ -63,12 +63,14 @@ func (n *Node) checkDisks(ctx context.Context, needs api.Disk, downloads []stage
 	}
 	stagedByDevice := map[uint64]int64{}
 	for _, download := range downloads {
+		stagedByDevice[device(nearestExisting(download.Dir))] += download.Bytes
+	}
+	for _, download := range downloads {
 		dir := nearestExisting(download.Dir)
 		if device(dir) == device(local) {
 			continue
 		}
 		needs.Staged -= download.Bytes
-		stagedByDevice[device(dir)] += download.Bytes
 		other, err := measure(api.Disk{Path: download.NodeDir, ThresholdPercent: 100, Staged: stagedByDevice[device(dir)]}, dir)
 		if err != nil || !other.Fits {
 			return other, err

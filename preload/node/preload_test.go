@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -66,6 +67,44 @@ func TestConcurrentPreloadsOfOneNodeBothSucceed(t *testing.T) {
 			requireClean(ctx, t, n, client)
 		})
 	}
+}
+
+// meanwhileRepo runs meanwhile when the last of its files is opened, which ends the planning.
+type meanwhileRepo struct {
+	Repo
+	last      string
+	meanwhile func()
+}
+
+func (r meanwhileRepo) OpenFile(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	if path.Base(name) == r.last {
+		r.meanwhile()
+	}
+	return r.Repo.OpenFile(ctx, name, offset)
+}
+
+func TestAPlacedArchiveIsNotKeptTwice(t *testing.T) {
+	_, release := sample(t)
+	ctx, containerd := storetest.New(t)
+	n, client := &Node{store: containerd.Store(t), hostRoot: t.TempDir()}, serve(t, release)
+	rke2 := filepath.Join(n.hostRoot, RKE2ImagesDir, path.Base(release.Archives[2].Path()))
+	var placed os.FileInfo
+	agentList := strings.TrimSuffix(path.Base(release.Archives[3].Path()), ".tar.zst") + ".txt"
+	_, err := n.Preload(ctx, meanwhileRepo{client, agentList, sync.OnceFunc(func() {
+		_, err := n.Preload(ctx, client, roomy)
+		require.NoError(t, err)
+		placed, err = os.Stat(rke2)
+		require.NoError(t, err)
+	})}, roomy)
+	require.NoError(t, err)
+	after, err := os.Stat(rke2)
+	require.NoError(t, err)
+	assert.True(t, os.SameFile(placed, after), "what another run had just placed was downloaded again")
+
+	require.NoError(t, os.WriteFile(rke2+".part", []byte("left by another run"), 0o644))
+	_, err = n.Preload(ctx, client, roomy)
+	require.NoError(t, err)
+	assert.NoFileExists(t, rke2+".part")
 }
 
 func TestADamagedBlobFailsOnlyItsImage(t *testing.T) {

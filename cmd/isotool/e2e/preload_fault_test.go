@@ -170,6 +170,27 @@ func TestPreloadFailsOnLackOfProgressAndTheNextRunResumes(t *testing.T) {
 	})
 }
 
+func TestPreloadSaysWhyAnArchiveDidNotArrive(t *testing.T) {
+	n := testNode{harness.StartContainerdAt(t, harness.Containerd2, harness.OpenDir(t)), t, harness.Serve(t, bulkyRelease().Dir(t)).URL}
+	host := mountTmpfs(t, "size=8m")
+	onDownload := func(fault http.HandlerFunc) testNode {
+		return n.behind(func(w http.ResponseWriter, r *http.Request, repo http.Handler) {
+			if isTail := r.Header.Get("Range") != ""; strings.HasSuffix(r.URL.Path, ".zst") && !isTail {
+				fault(w, r)
+			}
+			repo.ServeHTTP(w, r)
+		})
+	}
+	_, message := nodeRun[api.PreloadResult](onDownload(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }),
+		1, "preload", "--host-root", host, "--stall-timeout", "3s")
+	assert.Regexp(t, `isotool: .*no progress for 3s.*closed the connection`, message)
+
+	_, message = nodeRun[api.PreloadResult](onDownload(func(http.ResponseWriter, *http.Request) {
+		assert.NoError(t, os.WriteFile(filepath.Join(host, "filler"), make([]byte, 6<<20), 0o644))
+	}), 1, "preload", "--host-root", host)
+	assert.Regexp(t, "no space left on device.*has room, then run it again", message)
+}
+
 func TestPreloadOnADiskThatIsTooSmallOrFillsUp(t *testing.T) {
 	disk := mountTmpfs(t, "size=20m")
 	n := testNode{harness.StartContainerdAt(t, harness.Containerd2, disk), t, harness.Serve(t, bulkyRelease().Dir(t)).URL}
@@ -179,7 +200,9 @@ func TestPreloadOnADiskThatIsTooSmallOrFillsUp(t *testing.T) {
 		assert.Regexp(t, "free .* MiB on the file system of "+disk, message)
 		assert.Positive(t, readReport(t, report).Disk.ToFree)
 	}
-	_, message := nodeRun[api.PreloadResult](n, 3, "preload", "--host-root", mountTmpfs(t, "size=1m"))
+	result, message := nodeRun[api.PreloadResult](n, 3, "preload", "--host-root", mountTmpfs(t, "size=1m"))
+	archives := bulkyRelease().Archives
+	assert.EqualValues(t, len(archives[2].Bytes())+len(archives[3].Bytes()), result.Disk.Staged, "both archives go to that disk")
 	assert.Contains(t, message, "on the file system of /"+rke2Dir)
 	assert.Empty(t, n.blobs())
 

@@ -29,14 +29,15 @@ type archive struct {
 	api.Archive
 	// nodeDir is the directory as the node sees it. file and listFile are under the host root.
 	nodeDir, file, listFile string
-	// list is the repo's image list. tail is the end of the repo's archive, which is fetched
-	// only if the node has a file of the same size.
+	// list is the repo's image list, and tail the end of the repo's archive.
 	list, tail []byte
 
 	bytesOnDisk        int64
 	placed, listPlaced bool
 	// verified reports a placed archive that has not changed since a run decoded it.
 	verified bool
+	// strayPart reports a partial copy beside a placed archive.
+	strayPart bool
 }
 
 func newArchive(ctx context.Context, listed api.Archive, hostRoot, nodeDir string, downloader *transfer.Downloader) (*archive, error) {
@@ -57,10 +58,9 @@ func newArchive(ctx context.Context, listed api.Archive, hostRoot, nodeDir strin
 	if a.list, err = downloader.ReadForPlanning(ctx, a.List, 0, maxListSize); err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(a.file); err == nil && info.Size() == a.Size {
-		if a.tail, err = downloader.ReadForPlanning(ctx, a.Path, max(a.Size-tailSize, 0), tailSize); err != nil {
-			return nil, err
-		}
+	// The tail is needed even if the node has no such file yet, since another run may place one.
+	if a.tail, err = downloader.ReadForPlanning(ctx, a.Path, max(a.Size-tailSize, 0), tailSize); err != nil {
+		return nil, err
 	}
 	return a, nil
 }
@@ -68,11 +68,13 @@ func newArchive(ctx context.Context, listed api.Archive, hostRoot, nodeDir strin
 // inspect finds out how much of the archive and its list is on the disk.
 func (a *archive) inspect(verifiedRecord string) {
 	a.bytesOnDisk, a.placed = 0, false
-	if a.tail != nil && hasSizeAndTail(a.file, a.Size, a.tail) {
+	part, partErr := os.Stat(a.file + partSuffix)
+	if hasSizeAndTail(a.file, a.Size, a.tail) {
 		a.bytesOnDisk, a.placed = a.Size, true
-	} else if info, err := os.Stat(a.file + partSuffix); err == nil && info.Size() <= a.Size {
-		a.bytesOnDisk = info.Size()
+	} else if partErr == nil && part.Size() <= a.Size {
+		a.bytesOnDisk = part.Size()
 	}
+	a.strayPart = a.placed && partErr == nil
 	a.verified = a.placed && wasVerified(verifiedRecord, a)
 	list, err := os.ReadFile(a.listFile)
 	a.listPlaced = err == nil && bytes.Equal(list, a.list)

@@ -134,7 +134,11 @@ func (a *archive) download(ctx context.Context, downloader *transfer.Downloader)
 	for left := a.Size - a.bytesOnDisk; left > 0; left -= syncStep {
 		syncs.TryGo(file.Sync)
 		if _, err := io.CopyN(file, stream, min(left, syncStep)); err != nil {
-			return errors.Join(fmt.Errorf("copying %s: %w", a.Path, err), fileError(syncs.Wait()))
+			_ = syncs.Wait() // The next run verifies whatever is on the disk.
+			if _, onDisk := errors.AsType[*os.PathError](err); onDisk {
+				return fileError(err)
+			}
+			return fmt.Errorf("copying %s: %w", a.Path, err)
 		}
 	}
 	if err := syncs.Wait(); err != nil {

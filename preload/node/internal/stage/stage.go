@@ -112,9 +112,9 @@ func (s *Staging) FilesToPlace() []string {
 	return names
 }
 
-// HasWork reports whether any archive or list is missing, or has not been verified or recorded.
+// HasWork reports whether any archive or list is missing, has not been verified or recorded, or is there twice.
 func (s *Staging) HasWork() bool {
-	return s.unclaimed || slices.ContainsFunc(s.archives, func(a *archive) bool { return !a.verified || !a.listPlaced })
+	return s.unclaimed || slices.ContainsFunc(s.archives, func(a *archive) bool { return !a.verified || !a.listPlaced || a.strayPart })
 }
 
 // Lock keeps two runs from writing the same file. It then looks at the files again, since
@@ -158,10 +158,14 @@ func (s *Staging) Place() error {
 		return nil
 	}
 	for _, a := range s.archives {
+		var err error
 		if !a.placed {
-			if err := renameDurably(a.file+partSuffix, a.file); err != nil {
-				return fileError(err)
-			}
+			err = renameDurably(a.file+partSuffix, a.file)
+		} else if a.strayPart {
+			err = os.Remove(a.file + partSuffix)
+		}
+		if err != nil {
+			return fileError(err)
 		}
 	}
 	for _, a := range s.archives {
