@@ -36,6 +36,8 @@ type archive struct {
 	placed, listPlaced bool
 	// verified reports a placed archive that has not changed since a run decoded it.
 	verified bool
+	// damaged reports a file that has the right size and tail, and failed a deep check.
+	damaged bool
 	// strayPart reports a partial copy beside a placed archive.
 	strayPart bool
 }
@@ -69,7 +71,7 @@ func newArchive(ctx context.Context, listed api.Archive, hostRoot, nodeDir strin
 func (a *archive) inspect(verifiedRecord string) {
 	a.bytesOnDisk, a.placed = 0, false
 	part, partErr := os.Stat(a.file + partSuffix)
-	if hasSizeAndTail(a.file, a.Size, a.tail) {
+	if !a.damaged && hasSizeAndTail(a.file, a.Size, a.tail) {
 		a.bytesOnDisk, a.placed = a.Size, true
 	} else if partErr == nil && part.Size() <= a.Size {
 		a.bytesOnDisk = part.Size()

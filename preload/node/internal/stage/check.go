@@ -27,7 +27,7 @@ func (s *Staging) Hash(ctx context.Context, sound map[string]bool) error {
 			continue
 		}
 		if err := f.extract(ctx, a.file, nil); errors.Is(err, transfer.ErrCorrupt) {
-			a.tail = nil
+			a.damaged = true
 			a.inspect(s.verifiedRecord)
 		} else if err != nil {
 			return err
